@@ -1,0 +1,162 @@
+//! Keys and values in shared pages of 64 positions.
+//!
+//! A page holds, for each layer and head: the keys by dimension, so that a vector is a run of
+//! positions; the values by position; and in a Q8 cache a scale for each key and each value.
+
+use crate::matmul::{byte_gain, peak, round};
+use crate::memory::Region;
+use crate::simd::Simd;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub const PAGE_TOKENS: usize = 64;
+
+const LARGEST_F16: f32 = 65504.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CacheType {
+    #[default]
+    F16,
+    /// Eight bits, with one scale for each head's key or value.
+    Q8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KvShape {
+    pub layers: usize,
+    pub heads: usize,
+    pub head_dim: usize,
+    pub cache_type: CacheType,
+}
+
+impl KvShape {
+    /// A value's length, padded to whole vectors.
+    pub(crate) fn value_dim(&self) -> usize {
+        self.head_dim.next_multiple_of(16)
+    }
+
+    /// Where the values and the scales start in one head's part of a page, and that part's size.
+    pub(crate) fn head_layout(&self) -> [usize; 3] {
+        let (element, scales) = match self.cache_type {
+            CacheType::F16 => (2, 0),
+            CacheType::Q8 => (1, 2 * 4),
+        };
+        let values = self.head_dim * element;
+        let end = values + self.value_dim() * element;
+        [values, end, end + scales].map(|bytes| bytes * PAGE_TOKENS)
+    }
+
+    pub fn page_bytes(&self) -> usize {
+        self.layers * self.heads * self.head_layout()[2]
+    }
+}
+
+/// A clone shares every page, and copies one only when it writes to it.
+#[derive(Clone)]
+pub struct KvCache {
+    pub(crate) shape: KvShape,
+    pages: Vec<Arc<Region>>,
+}
+
+impl KvCache {
+    pub fn new(shape: KvShape) -> Self {
+        Self { shape, pages: Vec::new() }
+    }
+
+    /// Releases the pages that hold none of the first `len` positions.
+    pub fn truncate(&mut self, len: usize) {
+        self.pages.truncate(len.div_ceil(PAGE_TOKENS));
+    }
+
+    /// Makes `positions` writable, allocating new pages and copying shared ones.
+    pub fn reserve(&mut self, positions: Range<usize>) -> io::Result<()> {
+        assert!(positions.start <= self.pages.len() * PAGE_TOKENS);
+        for index in positions.start / PAGE_TOKENS..positions.end.div_ceil(PAGE_TOKENS) {
+            match self.pages.get_mut(index) {
+                None => self.pages.push(Arc::new(Region::new(self.shape.page_bytes())?)),
+                Some(page) if Arc::strong_count(page) > 1 => {
+                    let mut copy = Region::new(page.len())?;
+                    copy.copy_from_slice(page);
+                    *page = Arc::new(copy);
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// One layer of a page that `reserve` has made writable.
+    pub(crate) fn layer_mut(&mut self, page: usize, layer: usize) -> &mut [u8] {
+        let bytes = self.shape.page_bytes() / self.shape.layers;
+        let page = Arc::get_mut(&mut self.pages[page]).expect("a reserved page has one owner");
+        &mut page[layer * bytes..][..bytes]
+    }
+
+    pub(crate) fn head(&self, page: usize, layer: usize, head: usize) -> HeadPage<'_> {
+        let [values, scales, bytes] = self.shape.head_layout();
+        let all = &self.pages[page][(layer * self.shape.heads + head) * bytes..][..bytes];
+        let (key_scales, value_scales) = bytemuck::cast_slice(&all[scales..]).split_at((bytes - scales) / 8);
+        HeadPage { keys: &all[..values], values: &all[values..scales], key_scales, value_scales }
+    }
+}
+
+/// One head's part of a page. An F16 cache has no scales.
+pub(crate) struct HeadPage<'a> {
+    pub keys: &'a [u8],
+    pub values: &'a [u8],
+    pub key_scales: &'a [f32],
+    pub value_scales: &'a [f32],
+}
+
+/// Writes one position's key and value to `slot` in a head's part of a page.
+#[inline(always)]
+pub(crate) fn write<S: Simd>(s: S, shape: &KvShape, head: &mut [u8], slot: usize, key: &[f32], value: &[f32]) {
+    let [values, scales, _] = shape.head_layout();
+    let (keys, rest) = head.split_at_mut(values);
+    let (values, scales) = rest.split_at_mut(scales - values);
+    let dim = shape.value_dim();
+    match shape.cache_type {
+        CacheType::F16 => {
+            let keys = bytemuck::cast_slice_mut::<u8, [u16; PAGE_TOKENS]>(keys);
+            for (key, dimensions) in key.chunks(16).zip(keys.chunks_mut(16)) {
+                for (half, positions) in to_halves(s, key).into_iter().zip(dimensions) {
+                    positions[slot] = half;
+                }
+            }
+            let row = &mut bytemuck::cast_slice_mut::<u8, [u16; 16]>(values)[slot * dim / 16..];
+            for (value, out) in value.chunks(16).zip(row) {
+                *out = to_halves(s, value);
+            }
+        }
+        CacheType::Q8 => {
+            let scales = bytemuck::cast_slice_mut::<u8, f32>(scales);
+            scales[slot] = to_bytes(key, keys[slot..].iter_mut().step_by(PAGE_TOKENS));
+            scales[PAGE_TOKENS + slot] = to_bytes(value, values[slot * dim..].iter_mut());
+        }
+    }
+}
+
+/// Up to 16 values. They saturate, because a masked position must stay finite to weigh nothing.
+#[inline(always)]
+fn to_halves<S: Simd>(s: S, values: &[f32]) -> [u16; 16] {
+    let padded =
+        <[f32; 16]>::try_from(values).unwrap_or_else(|_| std::array::from_fn(|i| *values.get(i).unwrap_or(&0.0)));
+    let mut halves = [0; 16];
+    for at in (0..16).step_by(S::LANES) {
+        let bounded = s.fmax(s.fsplat(-LARGEST_F16), s.fmin(s.fsplat(LARGEST_F16), s.fload(&padded[at..])));
+        s.store_f16(bounded, &mut halves[at..]);
+    }
+    halves
+}
+
+/// Quantizes `values` and returns their scale.
+#[inline(always)]
+fn to_bytes<'a>(values: &[f32], out: impl Iterator<Item = &'a mut u8>) -> f32 {
+    let peak = peak(values);
+    let gain = byte_gain(peak);
+    for (value, out) in values.iter().zip(out) {
+        *out = round(value * gain) as u8;
+    }
+    peak / 127.0
+}

@@ -1,0 +1,28 @@
+//! Sconce's CPU kernels: safe functions over slices.
+//!
+//! Every output value is summed in one fixed order, so it is the same to the bit whatever the
+//! batch size and thread count. This crate is internal to Sconce and has no stable API.
+
+#![allow(unsafe_code)]
+// Tiles index several arrays by one counter, and must unroll to constants to stay in registers.
+#![allow(clippy::needless_range_loop)]
+
+mod attention;
+mod bandwidth;
+mod cpu;
+mod dense;
+mod dtype;
+mod matmul;
+mod memory;
+mod pool;
+pub mod reference;
+mod rows;
+mod simd;
+
+pub use attention::{CacheType, Heads, KvCache, KvShape, PAGE_TOKENS};
+pub use cpu::Cpu;
+pub use dtype::DType;
+pub use matmul::Matrix;
+pub use memory::Arena;
+pub use pool::{Pool, default_threads};
+pub use simd::Isa;

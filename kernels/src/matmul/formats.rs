@@ -1,0 +1,218 @@
+//! How each quantized type's fields become vectors of codes and scales.
+//!
+//! All of them are `scale * group_scale * (code - OFFSET) + min * group_min`, with unsigned codes.
+//! Field offsets are those of the block in a GGUF file.
+
+use super::matrix::PANEL_ROWS;
+use crate::dtype::{DType, IQ4_VALUES};
+use crate::simd::Simd;
+
+/// One vector's worth of rows in one block of a panel.
+#[derive(Clone, Copy)]
+pub(crate) struct Fields<'a, S> {
+    pub s: S,
+    pub block: &'a [u8],
+    pub first_row: usize,
+}
+
+impl<S: Simd> Fields<'_, S> {
+    #[inline(always)]
+    fn word(self, at: usize) -> S::Ints {
+        self.s.load(&self.block[at * PANEL_ROWS + self.first_row * 4..])
+    }
+
+    #[inline(always)]
+    fn half(self, at: usize) -> S::Floats {
+        self.s.load_f16(&self.block[at * PANEL_ROWS + self.first_row * 2..])
+    }
+
+    /// From each byte of the word at `at`: `count` bits from bit `from`, moved to bit `to`.
+    #[inline(always)]
+    fn bits(self, at: usize, from: usize, count: usize, to: usize) -> S::Ints {
+        let (s, word) = (self.s, self.word(at));
+        let moved = if from >= to { s.shr(word, from - to) } else { s.shl(word, to - from) };
+        s.and(moved, s.splat((((1 << count) - 1) << to) * 0x0101_0101))
+    }
+
+    /// Values `i..i + 4` of a field stored in runs of `width` bytes, lowest bits first, moved to bit `to`.
+    #[inline(always)]
+    fn run(self, start: usize, width: usize, count: usize, i: usize, to: usize) -> S::Ints {
+        let per_run = width * 8 / count;
+        self.bits(start + i / per_run * width + i % width, i % per_run / width * count, count, to)
+    }
+
+    /// Four of the 6-bit scales (`which` 0) or mins (`which` 1) of Q4_K and Q5_K.
+    #[inline(always)]
+    fn six_bits(self, quad: usize, which: usize) -> S::Ints {
+        if quad == 0 {
+            self.bits(4 + 4 * which, 0, 6, 0)
+        } else {
+            self.s.or(self.bits(12, 4 * which, 4, 0), self.bits(4 + 4 * which, 6, 2, 4))
+        }
+    }
+
+    /// Takes 32 off each 6-bit byte, without a borrow between bytes.
+    #[inline(always)]
+    fn centred(self, bytes: S::Ints) -> S::Ints {
+        self.s.xor(self.s.add(bytes, self.s.splat(0x6060_6060)), self.s.splat(0x8080_8080))
+    }
+
+    #[inline(always)]
+    fn iq4(self, indices: S::Ints) -> S::Ints {
+        self.s.look_up(&IQ4_VALUES.map(|value| value as u8 ^ 128), indices)
+    }
+}
+
+pub(crate) trait Format {
+    const DTYPE: DType;
+    const OFFSET: i32;
+    /// Values that share a group scale. A block of 32 is one group, with a scale of one.
+    const GROUP: usize = 32;
+    const HAS_MIN: bool = false;
+    /// Whether a whole group's products can overflow sums that are kept in 16 bits.
+    const OVERFLOWS_HALVES: bool = false;
+
+    const BLOCK: usize = Self::DTYPE.block_len();
+    const GROUPS: usize = Self::BLOCK / Self::GROUP;
+    const WIDE: bool = Self::OFFSET == 128;
+
+    /// The codes of values `i..i + 4`.
+    fn codes<S: Simd>(f: Fields<S>, i: usize) -> S::Ints;
+
+    #[inline(always)]
+    fn scale<S: Simd>(f: Fields<S>) -> S::Floats {
+        f.half(Self::DTYPE.halves().start)
+    }
+
+    #[inline(always)]
+    fn min<S: Simd>(f: Fields<S>) -> S::Floats {
+        f.s.fsub(f.s.fsplat(0.0), f.half(Self::DTYPE.halves().start + 2))
+    }
+
+    /// The scales of groups `4 * quad..4 * quad + 4`, as signed bytes.
+    #[inline(always)]
+    fn group_scales<S: Simd>(f: Fields<S>, _quad: usize) -> S::Ints {
+        f.s.splat(0x0101_0101)
+    }
+
+    /// The mins of the same groups, as unsigned bytes.
+    #[inline(always)]
+    fn group_mins<S: Simd>(f: Fields<S>, _quad: usize) -> S::Ints {
+        f.s.splat(0)
+    }
+}
+
+macro_rules! formats {
+    ($($name:ident {
+        $(const $constant:ident: $type:ty = $value:expr;)*
+        $(fn $method:ident($f:ident $(, $index:ident)?) -> $result:ident $body:block)*
+    })*) => {$(
+        #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
+        pub(crate) struct $name;
+
+        impl Format for $name {
+            const DTYPE: DType = DType::$name;
+            $(const $constant: $type = $value;)*
+            $(#[inline(always)] fn $method<S: Simd>($f: Fields<S> $(, $index: usize)?) -> S::$result $body)*
+        }
+    )*};
+}
+
+formats! {
+    Q4_0 {
+        const OFFSET: i32 = 8;
+        fn codes(f, i) -> Ints { f.run(2, 16, 4, i, 0) }
+    }
+    Q4_1 {
+        const OFFSET: i32 = 0;
+        const HAS_MIN: bool = true;
+        fn codes(f, i) -> Ints { f.run(4, 16, 4, i, 0) }
+        fn min(f) -> Floats { f.half(2) }
+    }
+    Q5_0 {
+        const OFFSET: i32 = 16;
+        fn codes(f, i) -> Ints { f.s.or(f.run(6, 16, 4, i, 0), f.bits(2, i / 4, 1, 4)) }
+    }
+    // The type has no offset. Giving it one, and the min its opposite, keeps sums within 16 bits.
+    Q5_1 {
+        const OFFSET: i32 = 16;
+        const HAS_MIN: bool = true;
+        fn codes(f, i) -> Ints { f.s.or(f.run(8, 16, 4, i, 0), f.bits(4, i / 4, 1, 4)) }
+        fn min(f) -> Floats { f.s.fma(f.half(0), f.s.fsplat(16.0), f.half(2)) }
+    }
+    Q8_0 {
+        const OFFSET: i32 = 128;
+        fn codes(f, i) -> Ints { f.word(2 + i) }
+    }
+    IQ4_NL {
+        const OFFSET: i32 = 128;
+        fn codes(f, i) -> Ints { f.iq4(f.run(2, 16, 4, i, 0)) }
+    }
+    Q2_K {
+        const OFFSET: i32 = 0;
+        const GROUP: usize = 16;
+        const HAS_MIN: bool = true;
+        fn codes(f, i) -> Ints { f.run(16, 32, 2, i, 0) }
+        fn group_scales(f, quad) -> Ints { f.bits(4 * quad, 0, 4, 0) }
+        fn group_mins(f, quad) -> Ints { f.bits(4 * quad, 4, 4, 0) }
+    }
+    Q3_K {
+        const OFFSET: i32 = 4;
+        const GROUP: usize = 16;
+        fn codes(f, i) -> Ints { f.s.or(f.run(32, 32, 2, i, 0), f.run(0, 32, 1, i, 2)) }
+        fn group_scales(f, quad) -> Ints { f.centred(f.s.or(f.run(96, 8, 4, 4 * quad, 0), f.run(104, 4, 2, 4 * quad, 4))) }
+    }
+    Q4_K {
+        const OFFSET: i32 = 0;
+        const HAS_MIN: bool = true;
+        fn codes(f, i) -> Ints { f.run(16, 32, 4, i, 0) }
+        fn group_scales(f, quad) -> Ints { f.six_bits(quad, 0) }
+        fn group_mins(f, quad) -> Ints { f.six_bits(quad, 1) }
+    }
+    Q5_K {
+        const OFFSET: i32 = 0;
+        const HAS_MIN: bool = true;
+        const OVERFLOWS_HALVES: bool = true;
+        fn codes(f, i) -> Ints { f.s.or(f.run(48, 32, 4, i, 0), f.run(16, 32, 1, i, 4)) }
+        fn group_scales(f, quad) -> Ints { f.six_bits(quad, 0) }
+        fn group_mins(f, quad) -> Ints { f.six_bits(quad, 1) }
+    }
+    Q6_K {
+        const OFFSET: i32 = 32;
+        const GROUP: usize = 16;
+        fn codes(f, i) -> Ints { f.s.or(f.run(0, 64, 4, i, 0), f.run(128, 32, 2, i, 4)) }
+        fn group_scales(f, quad) -> Ints { f.word(192 + 4 * quad) }
+    }
+    IQ4_XS {
+        const OFFSET: i32 = 128;
+        fn codes(f, i) -> Ints { f.iq4(f.run(8, 16, 4, i, 0)) }
+        fn group_scales(f, quad) -> Ints {
+            let s = f.s;
+            let low = s.shr(f.word(4), 16 * quad);
+            let high = s.shr(s.load_u16(&f.block[2 * PANEL_ROWS + f.first_row * 2..]), 8 * quad);
+            let mut scales = s.splat(0);
+            for group in 0..4 {
+                let low = s.and(s.shl(low, 4 * group), s.splat(0x0f << (8 * group)));
+                let high = s.and(s.shl(high, 6 * group + 4), s.splat(0x30 << (8 * group)));
+                scales = s.or(scales, s.or(low, high));
+            }
+            f.centred(scales)
+        }
+    }
+}
+
+/// Evaluates `$quantized` with `$format` naming the type's `Format`, or `$float` with `$element`
+/// naming its `Element`.
+macro_rules! by_type {
+    ($dtype:expr, $format:ident => $quantized:expr, $element:ident => $float:expr) => {
+        by_type!(@ $dtype, $format => $quantized, $element => $float;
+            Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 IQ4_NL Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_XS; F32=F32 F16=F16 BF16=Bf16)
+    };
+    (@ $dtype:expr, $format:ident => $quantized:expr, $element:ident => $float:expr; $($name:ident)*; $($plain:ident=$type:ident)*) => {
+        match $dtype {
+            $($crate::DType::$name => { type $format = $crate::matmul::formats::$name; $quantized })*
+            $($crate::DType::$plain => { #[allow(dead_code)] type $element = $crate::dense::$type; $float })*
+        }
+    };
+}
+pub(crate) use by_type;

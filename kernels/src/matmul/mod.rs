@@ -1,0 +1,201 @@
+//! Tokens times weight matrices: how the work is cut up, and what becomes of each result.
+
+mod formats;
+mod inputs;
+mod matrix;
+mod tile;
+
+pub(crate) use inputs::{byte_gain, peak, round};
+pub use matrix::Matrix;
+
+use crate::dense::{Element, Product, TILE_ROWS};
+use crate::memory::{Scratch, Shared};
+use crate::simd::{Simd, dispatch};
+use crate::{Cpu, DType, Isa, Pool};
+use formats::by_type;
+use inputs::Record;
+use matrix::PANEL_ROWS;
+use std::ops::Range;
+
+/// Input values that stay in a core's second-level cache while the weights stream past.
+const CHUNK_VALUES: usize = 256 << 10;
+/// A multiple of every tile's token count.
+const CHUNK_STEP: usize = 12;
+
+impl Cpu {
+    /// For each target, `out = input × matrixᵀ`, with one row for each token.
+    pub fn linear<const N: usize>(&mut self, input: &[f32], targets: [(&Matrix, &mut [f32]); N]) {
+        self.project(input, targets, false);
+    }
+
+    /// `out += input × matrixᵀ`.
+    pub fn linear_add(&mut self, input: &[f32], matrix: &Matrix, out: &mut [f32]) {
+        self.project(input, [(matrix, out)], true);
+    }
+
+    /// `out = silu(input × gateᵀ) * (input × upᵀ)`.
+    pub fn gated_linear(&mut self, input: &[f32], gate: &Matrix, up: &Matrix, out: &mut [f32]) {
+        let isa = self.isa;
+        let plan = Plan::new(isa, &mut self.pool, &mut self.shared, input, [gate, up]);
+        assert!(gate.rows() == up.rows() && out.len() == plan.tokens * up.rows());
+        let out = Shared::new(out);
+        self.pool.run(plan.chunks() * up.panels(), |piece, worker| {
+            let mut scratch = self.private.of(worker);
+            for task in piece {
+                let (tokens, panel) = (plan.chunk(task / up.panels()), task % up.panels());
+                let len = tokens.len() * PANEL_ROWS;
+                let (gates, ups) = scratch.get(2 * len).split_at_mut(len);
+                plan.multiply(0, panel, &tokens, gates);
+                plan.multiply(1, panel, &tokens, ups);
+                dispatch!(isa, s => {
+                    apply_gate(s, gates, ups);
+                    // SAFETY: no other task has this panel and these tokens.
+                    unsafe { scatter(ups, &out, up.rows(), panel, &tokens, false) }
+                });
+            }
+        });
+    }
+
+    fn project<const N: usize>(&mut self, input: &[f32], targets: [(&Matrix, &mut [f32]); N], add: bool) {
+        let isa = self.isa;
+        let matrices = targets.each_ref().map(|(matrix, _)| *matrix);
+        let plan = Plan::new(isa, &mut self.pool, &mut self.shared, input, matrices);
+        let outs = targets.map(|(matrix, out)| {
+            assert_eq!(out.len(), plan.tokens * matrix.rows());
+            Shared::new(out)
+        });
+        let panels: usize = matrices.iter().map(|matrix| matrix.panels()).sum();
+        self.pool.run(plan.chunks() * panels, |piece, worker| {
+            let mut scratch = self.private.of(worker);
+            for task in piece {
+                let (tokens, mut panel, mut target) = (plan.chunk(task / panels), task % panels, 0);
+                while panel >= matrices[target].panels() {
+                    panel -= matrices[target].panels();
+                    target += 1;
+                }
+                let results = scratch.get(tokens.len() * PANEL_ROWS);
+                plan.multiply(target, panel, &tokens, results);
+                // SAFETY: no other task has this target's panel and these tokens.
+                dispatch!(isa, _s => unsafe { scatter(results, &outs[target], matrices[target].rows(), panel, &tokens, add) });
+            }
+        });
+    }
+}
+
+/// One input, prepared for each of the matrices that it meets.
+struct Plan<'a, const N: usize> {
+    isa: Isa,
+    matrices: [&'a Matrix; N],
+    input: &'a [f32],
+    quantized: [&'a [u32]; N],
+    tokens: usize,
+    chunk_tokens: usize,
+}
+
+impl<'a, const N: usize> Plan<'a, N> {
+    fn new(isa: Isa, pool: &mut Pool, scratch: &'a mut Scratch, input: &'a [f32], matrices: [&'a Matrix; N]) -> Self {
+        let columns = matrices[0].columns();
+        assert!(input.len().is_multiple_of(columns) && matrices.iter().all(|matrix| matrix.columns() == columns));
+        let tokens = input.len() / columns;
+        let lens = matrices.map(|matrix| tokens * token_words(matrix.dtype(), columns));
+        let mut free = scratch.get::<u32>(lens.iter().sum());
+        let mut quantized: [&[u32]; N] = [&[]; N];
+        for (index, matrix) in matrices.iter().enumerate() {
+            if let Some(twin) = matrices[..index].iter().position(|other| other.dtype() == matrix.dtype()) {
+                quantized[index] = quantized[twin];
+            } else if lens[index] > 0 {
+                let records;
+                (records, free) = free.split_at_mut(lens[index]);
+                quantize(isa, pool, matrix.dtype(), input, columns, records);
+                quantized[index] = records;
+            }
+        }
+        let chunks = input.len().div_ceil(CHUNK_VALUES).max(1);
+        let chunk_tokens = tokens.div_ceil(chunks).max(1).next_multiple_of(CHUNK_STEP);
+        Self { isa, matrices, input, quantized, tokens, chunk_tokens }
+    }
+
+    fn chunks(&self) -> usize {
+        self.tokens.div_ceil(self.chunk_tokens)
+    }
+
+    fn chunk(&self, index: usize) -> Range<usize> {
+        index * self.chunk_tokens..self.tokens.min((index + 1) * self.chunk_tokens)
+    }
+
+    /// Writes 32 results for each of `tokens`.
+    fn multiply(&self, target: usize, panel: usize, tokens: &Range<usize>, out: &mut [f32]) {
+        let matrix = self.matrices[target];
+        let (weights, columns) = (matrix.panel(panel), matrix.columns());
+        let words = token_words(matrix.dtype(), columns);
+        let records = &self.quantized[target][tokens.start * words..tokens.end * words];
+        let floats = &self.input[tokens.start * columns..tokens.end * columns];
+        by_type!(matrix.dtype(),
+            F => dispatch!(self.isa, s => tile::multiply::<_, F>(s, weights, records, out)),
+            E => dispatch!(self.isa, s => multiply_floats::<_, E>(s, weights, floats, columns, out)))
+    }
+}
+
+/// The size of one token's quantized input, which float weights do without.
+fn token_words(dtype: DType, columns: usize) -> usize {
+    by_type!(dtype, F => columns / dtype.block_len() * Record::<F>::WORDS, E => 0)
+}
+
+fn quantize(isa: Isa, pool: &mut Pool, dtype: DType, input: &[f32], columns: usize, out: &mut [u32]) {
+    fn tile_tokens<S: Simd>(_: S) -> usize {
+        S::TILE_TOKENS
+    }
+    let (tile, words) = (dispatch!(isa, s => tile_tokens(s)), token_words(dtype, columns));
+    pool.for_chunks(out, tile * words, |index, out, _| {
+        let rows = &input[index * tile * columns..][..out.len() / words * columns];
+        by_type!(dtype, F => dispatch!(isa, s => inputs::quantize::<_, F>(s, rows, columns, out)), E => ());
+    });
+}
+
+#[inline(always)]
+fn multiply_floats<S: Simd, E: Element>(s: S, panel: &[u8], input: &[f32], depth: usize, out: &mut [f32]) {
+    for (left, out) in input.chunks(TILE_ROWS * depth).zip(out.chunks_mut(TILE_ROWS * PANEL_ROWS)) {
+        Product {
+            rows: left.len() / depth,
+            depth,
+            columns: PANEL_ROWS,
+            left,
+            left_stride: depth,
+            right: panel,
+            out,
+            out_stride: PANEL_ROWS,
+            accumulate: false,
+            ahead: panel.as_ptr().wrapping_add(tile::PREFETCH_DISTANCE),
+        }
+        .run::<S, E>(s);
+    }
+}
+
+#[inline(always)]
+fn apply_gate<S: Simd>(s: S, gates: &[f32], ups: &mut [f32]) {
+    for (gate, up) in gates.chunks_exact(S::LANES).zip(ups.chunks_exact_mut(S::LANES)) {
+        let gate = s.fload(gate);
+        let exponent = s.fmin(s.fsplat(100.0), s.fmul(gate, s.fsplat(-std::f32::consts::LOG2_E)));
+        s.store(s.fdiv(s.fmul(gate, s.fload(up)), s.fadd(s.fsplat(1.0), s.exp2(exponent))), up);
+    }
+}
+
+/// Moves a panel's results to their place in `out`, whose rows are `width` long.
+///
+/// # Safety
+/// No other thread may be using this panel's part of these tokens' rows.
+#[inline(always)]
+unsafe fn scatter(results: &[f32], out: &Shared<f32>, width: usize, panel: usize, tokens: &Range<usize>, add: bool) {
+    let first = panel * PANEL_ROWS;
+    for (token, results) in tokens.clone().zip(results.as_chunks::<PANEL_ROWS>().0) {
+        // SAFETY: the caller has this part to itself.
+        let out = unsafe { out.part(token * width + first, PANEL_ROWS.min(width - first)) };
+        match <&mut [f32; PANEL_ROWS]>::try_from(&mut *out) {
+            Ok(out) if add => *out = std::array::from_fn(|row| out[row] + results[row]),
+            Ok(out) => *out = *results,
+            Err(_) => {
+                out.iter_mut().zip(results).for_each(|(out, result)| *out = if add { *out + result } else { *result })
+            }
+        }
+    }
+}
