@@ -1,0 +1,37 @@
+//! The models that have short names.
+
+use crate::convert::Quantization;
+use serde::Deserialize;
+use std::sync::LazyLock;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    pub name: String,
+    pub repo: String,
+    pub quantization: Quantization,
+    pub licence: String,
+    pub download_bytes: u64,
+    pub summary: String,
+}
+
+#[derive(Deserialize)]
+struct Catalog {
+    model: Vec<Entry>,
+}
+
+static CATALOG: LazyLock<Catalog> =
+    LazyLock::new(|| toml::from_str(include_str!("../catalog.toml")).expect("the built-in catalog is valid"));
+
+pub fn entries() -> &'static [Entry] {
+    &CATALOG.model
+}
+
+pub fn default_model() -> &'static Entry {
+    &entries()[0]
+}
+
+/// The entry with this name or repository, in any letter case.
+pub fn find(name: &str) -> Option<&'static Entry> {
+    entries().iter().find(|entry| entry.name.eq_ignore_ascii_case(name) || entry.repo.eq_ignore_ascii_case(name))
+}

@@ -1,0 +1,85 @@
+//! Reads the tensors of a safetensors checkpoint, whole or in shards.
+
+use super::read_json;
+use crate::{DType, Error, Result};
+use safetensors::tensor::{Dtype, Metadata};
+use sconce_kernels::reference;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const MAX_HEADER_BYTES: u64 = 100 << 20;
+
+pub(super) struct Stored {
+    pub shape: Vec<usize>,
+    dtype: DType,
+    path: PathBuf,
+    file: Arc<File>,
+    offset: u64,
+}
+
+impl Stored {
+    pub fn columns(&self) -> usize {
+        self.shape.last().copied().unwrap_or(1)
+    }
+
+    pub fn read_row(&self, row: usize, out: &mut [f32]) -> Result<()> {
+        let mut bytes = vec![0; self.dtype.row_bytes(self.columns())];
+        let offset = self.offset + (row * bytes.len()) as u64;
+        self.file.read_exact_at(&mut bytes, offset).map_err(Error::io("read", &self.path))?;
+        reference::dequantize(self.dtype, &bytes, out);
+        match out.iter().all(|value| value.is_finite()) {
+            true => Ok(()),
+            false => Err(Error::damaged(&self.path, "it has weights that are not finite")),
+        }
+    }
+}
+
+pub(super) fn open(folder: &Path) -> Result<BTreeMap<String, Stored>> {
+    #[derive(serde::Deserialize)]
+    struct Index {
+        weight_map: BTreeMap<String, String>,
+    }
+    let index = folder.join("model.safetensors.index.json");
+    let shards: BTreeSet<String> = match index.exists() {
+        true => read_json::<Index>(&index)?.weight_map.into_values().collect(),
+        false => ["model.safetensors".into()].into(),
+    };
+    let mut tensors = BTreeMap::new();
+    for shard in shards {
+        tensors.extend(open_shard(&folder.join(shard))?);
+    }
+    Ok(tensors)
+}
+
+fn open_shard(path: &Path) -> Result<Vec<(String, Stored)>> {
+    let file = Arc::new(File::open(path).map_err(Error::io("open", path))?);
+    let file_len = file.metadata().map_err(Error::io("read", path))?.len();
+    let no_header = || Error::damaged(path, "it has no safetensors header");
+    let mut prefix = [0; 8];
+    file.read_exact_at(&mut prefix, 0).map_err(|_| no_header())?;
+    let header_len = Some(u64::from_le_bytes(prefix)).filter(|len| *len <= MAX_HEADER_BYTES).ok_or_else(no_header)?;
+    let mut header = vec![0; header_len as usize];
+    file.read_exact_at(&mut header, 8).map_err(|_| no_header())?;
+    let metadata: Metadata =
+        serde_json::from_slice(&header).map_err(|error| Error::damaged(path, error.to_string()))?;
+    let needed = (metadata.data_len() as u64).saturating_add(8 + header_len);
+    if needed > file_len {
+        return Err(Error::damaged(path, format!("its tensors need {needed} bytes, and it has {file_len}")));
+    }
+    let describe = |(name, info): (String, &safetensors::tensor::TensorInfo)| {
+        let dtype = match info.dtype {
+            Dtype::F32 => DType::F32,
+            Dtype::F16 => DType::F16,
+            Dtype::BF16 => DType::BF16,
+            other => {
+                return Err(Error::unsupported(path, format!("the type {other:?} (in `{name}`)"), "F32, F16, BF16"));
+            }
+        };
+        let offset = 8 + header_len + info.data_offsets.0 as u64;
+        Ok((name, Stored { shape: info.shape.clone(), dtype, path: path.into(), file: Arc::clone(&file), offset }))
+    };
+    metadata.tensors().into_iter().map(describe).collect()
+}

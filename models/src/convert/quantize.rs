@@ -1,0 +1,91 @@
+//! Which type each tensor gets, and the rounding to it.
+
+use crate::backend::candle_type;
+use crate::{DType, Result};
+use candle_core::quantized::QTensor;
+use candle_core::{Device, Tensor};
+use std::{fmt, str::FromStr};
+
+/// A mix of tensor types, named as llama.cpp names it.
+#[allow(non_camel_case_types)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+pub enum Quantization {
+    #[default]
+    Q4_K_M,
+    Q4_0,
+    Q8_0,
+    F16,
+}
+
+impl Quantization {
+    /// The value of `general.file_type`.
+    pub(super) fn file_type(self) -> u64 {
+        match self {
+            Self::F16 => 1,
+            Self::Q4_0 => 2,
+            Self::Q8_0 => 7,
+            Self::Q4_K_M => 15,
+        }
+    }
+
+    pub(super) fn type_for(self, role: Role, columns: usize) -> DType {
+        let wanted = match (self, role) {
+            (Self::F16, _) => DType::F16,
+            (Self::Q8_0, _) => DType::Q8_0,
+            (_, Role::Output) | (Self::Q4_K_M, Role::Sensitive) => DType::Q6_K,
+            (Self::Q4_K_M, Role::Other) => DType::Q4_K,
+            (Self::Q4_0, _) => DType::Q4_0,
+        };
+        let shorter_blocks = if wanted == DType::Q4_K { DType::Q5_0 } else { DType::Q8_0 };
+        [wanted, shorter_blocks]
+            .into_iter()
+            .find(|dtype| columns.is_multiple_of(dtype.block_len()))
+            .unwrap_or(DType::F16)
+    }
+}
+
+impl fmt::Display for Quantization {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl FromStr for Quantization {
+    type Err = String;
+
+    fn from_str(name: &str) -> std::result::Result<Self, String> {
+        let all = [Self::Q4_K_M, Self::Q4_0, Self::Q8_0, Self::F16];
+        all.into_iter().find(|known| known.to_string().eq_ignore_ascii_case(name)).ok_or_else(|| {
+            format!("Sconce can't quantize to `{name}`; choose from {}", all.map(|known| known.to_string()).join(", "))
+        })
+    }
+}
+
+/// How much a matrix's rounding errors matter.
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    Output,
+    Sensitive,
+    Other,
+}
+
+impl Role {
+    /// The values and the down projection get more bits in the first and last eighth of the
+    /// layers, and in every third layer between.
+    pub fn in_layer(part: &str, layer: usize, layers: usize) -> Self {
+        let favoured = layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
+        if favoured && ["attn_v", "ffn_down"].contains(&part) { Self::Sensitive } else { Self::Other }
+    }
+}
+
+/// Rounds whole rows of `columns` values to `dtype`.
+pub(super) fn encode(values: &[f32], columns: usize, dtype: DType) -> Result<Vec<u8>> {
+    let rows = Tensor::from_slice(values, (values.len() / columns, columns), &Device::Cpu)?;
+    let target = candle_type(dtype).expect("each type of our mixes is one of candle's");
+    let quantized = match dtype {
+        // With equal weights, this path has the better search for scales.
+        DType::Q4_K => QTensor::quantize_imatrix(&rows, &vec![1.0; columns], target)?,
+        _ => QTensor::quantize(&rows, target)?,
+    };
+    Ok(quantized.data()?.into_owned())
+}

@@ -1,0 +1,142 @@
+//! GGUF files: metadata, and tensors that are read on demand.
+
+mod read;
+mod write;
+
+pub use write::{TensorPlan, write};
+
+use crate::{DType, Error, Result};
+use sconce_kernels::reference;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+const MAGIC: &[u8; 4] = b"GGUF";
+const DEFAULT_ALIGNMENT: u64 = 32;
+
+/// A metadata value. Numbers are widened when read, and written in 32 bits.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Unsigned(u64),
+    Signed(i64),
+    Float(f64),
+    Bool(bool),
+    String(String),
+    Array(Vec<Value>),
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::String(text.into())
+    }
+}
+
+pub type Metadata = BTreeMap<String, Value>;
+
+/// A type that metadata can be read as.
+pub trait FromValue<'a>: Sized {
+    const EXPECTED: &'static str;
+    fn from_value(value: &'a Value) -> Option<Self>;
+}
+
+macro_rules! from_value {
+    ($($type:ty, $expected:literal, $($pattern:pat => $result:expr),+;)*) => {$(
+        impl<'a> FromValue<'a> for $type {
+            const EXPECTED: &'static str = $expected;
+
+            fn from_value(value: &'a Value) -> Option<Self> {
+                match value {
+                    $($pattern => $result,)+
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+
+from_value! {
+    u32, "a whole number", Value::Unsigned(n) => (*n).try_into().ok(), Value::Signed(n) => (*n).try_into().ok();
+    f32, "a number", Value::Float(x) => Some(*x as f32), Value::Unsigned(n) => Some(*n as f32);
+    bool, "true or false", Value::Bool(flag) => Some(*flag);
+    &'a str, "text", Value::String(text) => Some(text);
+}
+
+impl<'a, T: FromValue<'a>> FromValue<'a> for Vec<T> {
+    const EXPECTED: &'static str = "the right kind of list";
+
+    fn from_value(value: &'a Value) -> Option<Self> {
+        let Value::Array(items) = value else { return None };
+        items.iter().map(T::from_value).collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct TensorInfo {
+    pub dtype: DType,
+    /// Outermost first, so a matrix is `[rows, columns]`. The file lists them the other way round.
+    pub shape: Vec<usize>,
+    pub bytes: usize,
+    offset: u64,
+}
+
+/// An open file whose header has been checked against its length.
+#[derive(Debug)]
+pub struct Gguf {
+    path: PathBuf,
+    file: File,
+    pub metadata: Metadata,
+    pub tensors: BTreeMap<String, TensorInfo>,
+}
+
+impl Gguf {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn optional<'a, T: FromValue<'a>>(&'a self, key: &str) -> Result<Option<T>> {
+        let read = |value| T::from_value(value).ok_or_else(|| self.damaged(format!("`{key}` is not {}", T::EXPECTED)));
+        self.metadata.get(key).map(read).transpose()
+    }
+
+    pub fn required<'a, T: FromValue<'a>>(&'a self, key: &str) -> Result<T> {
+        self.optional(key)?.ok_or_else(|| self.damaged(format!("it has no `{key}`")))
+    }
+
+    pub fn tensor(&self, name: &str) -> Result<&TensorInfo> {
+        self.tensors.get(name).ok_or_else(|| self.damaged(format!("it has no tensor `{name}`")))
+    }
+
+    pub fn weight_bytes(&self) -> usize {
+        self.tensors.values().map(|tensor| tensor.bytes).sum()
+    }
+
+    pub fn parameters(&self) -> usize {
+        self.tensors.values().map(|tensor| tensor.shape.iter().product::<usize>()).sum()
+    }
+
+    pub(crate) fn read_part(&self, tensor: &TensorInfo, offset: usize, out: &mut [u8]) -> io::Result<()> {
+        self.file.read_exact_at(out, tensor.offset + offset as u64)
+    }
+
+    pub fn read_bytes(&self, tensor: &TensorInfo) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; tensor.bytes];
+        self.read_part(tensor, 0, &mut bytes).map_err(Error::io("read", &self.path))?;
+        Ok(bytes)
+    }
+
+    pub fn read_floats(&self, tensor: &TensorInfo) -> Result<Vec<f32>> {
+        let mut floats = vec![0.0; tensor.shape.iter().product()];
+        reference::dequantize(tensor.dtype, &self.read_bytes(tensor)?, &mut floats);
+        Ok(floats)
+    }
+
+    pub(crate) fn damaged(&self, problem: impl Into<String>) -> Error {
+        Error::damaged(&self.path, problem)
+    }
+
+    pub(crate) fn unsupported(&self, what: impl Into<String>, supported: impl Into<String>) -> Error {
+        Error::unsupported(&self.path, what, supported)
+    }
+}
