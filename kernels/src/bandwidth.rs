@@ -5,22 +5,21 @@ use crate::memory::Region;
 use crate::simd::{Simd, dispatch, prefetch};
 use std::time::Instant;
 
-/// Well beyond any last-level cache.
-const BYTES: usize = 1 << 30;
 const CHUNK: usize = 1 << 20;
 
 impl Cpu {
-    /// Bytes a second: the best over several ways of streaming through a large buffer.
-    pub fn read_bandwidth(&mut self) -> std::io::Result<f64> {
-        let mut buffer = Region::new(BYTES)?;
+    /// Bytes a second: the best over several ways of streaming through a buffer of about `bytes`.
+    pub fn read_bandwidth(&mut self, bytes: usize) -> std::io::Result<f64> {
+        let chunks = (bytes / CHUNK).max(1);
+        let mut buffer = Region::new(chunks * CHUNK)?;
         self.pool.for_chunks(&mut buffer, CHUNK, |_, chunk, _| chunk.fill(1));
         let (isa, mut best) = (self.isa, 0f64);
         for streams in [1, 2, 4, 8].repeat(3) {
             let start = Instant::now();
-            self.pool.run(BYTES / CHUNK, |piece, _| {
+            self.pool.run(chunks, |piece, _| {
                 dispatch!(isa, s => read(s, &buffer[piece.start * CHUNK..piece.end * CHUNK], streams));
             });
-            best = best.max(BYTES as f64 / start.elapsed().as_secs_f64());
+            best = best.max(buffer.len() as f64 / start.elapsed().as_secs_f64());
         }
         Ok(best)
     }

@@ -15,10 +15,10 @@ pub(crate) struct CandleBackend {
 
 impl CandleBackend {
     pub fn new(device: Device) -> Result<Self> {
+        device.check_built()?;
         let device = match device {
-            Device::Cuda if cfg!(feature = "cuda") => candle_core::Device::new_cuda(0)?,
-            Device::Metal if cfg!(feature = "metal") => candle_core::Device::new_metal(0)?,
-            Device::Cuda | Device::Metal => return Err(Error::DeviceNotBuilt(device.name())),
+            Device::Cuda => candle_core::Device::new_cuda(0)?,
+            Device::Metal => candle_core::Device::new_metal(0)?,
             _ => candle_core::Device::Cpu,
         };
         Ok(Self { device, logits: Vec::new() })

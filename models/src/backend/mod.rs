@@ -32,6 +32,12 @@ impl Device {
         }
     }
 
+    /// Fails if this build lacks the feature for the device.
+    pub fn check_built(self) -> Result<()> {
+        let missing = self == Self::Cuda && !cfg!(feature = "cuda") || self == Self::Metal && !cfg!(feature = "metal");
+        if missing { Err(Error::DeviceNotBuilt(self.name())) } else { Ok(()) }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",

@@ -1,0 +1,9 @@
+//! Measuring speed, memory and perplexity.
+
+pub mod chart;
+mod memory;
+pub mod perplexity;
+mod throughput;
+
+pub use memory::reset_peak_memory;
+pub use throughput::{Measurement, Operation, Subject, Workload};

@@ -1,0 +1,192 @@
+//! `sconce bench`.
+
+use super::args::BenchArgs;
+use super::print::{self, row};
+use super::progress::Bars;
+use super::setup::Setup;
+use crate::bench::{self, Measurement, Operation, Subject, Workload, perplexity};
+use crate::engine::Engine;
+use crate::hub::{ModelName, Reporter};
+use crate::{files, units};
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
+
+pub fn run(setup: &Setup, args: &BenchArgs) -> Result<()> {
+    setup.load_options(&args.runtime, None)?;
+    let text = args
+        .perplexity
+        .as_ref()
+        .map(|path| files::read_text(path).with_context(|| format!("can't read {}", path.display())));
+    let text = text.transpose()?;
+    let models = or_default(&args.model).map(|given| {
+        let name = setup.model_name(given.map(String::as_str))?;
+        Ok((label(&name), setup.obtain(&name, &args.runtime.network, args.threads.first().copied())?))
+    });
+    let models = models.collect::<Result<Vec<_>>>()?;
+    match text {
+        Some(text) => measure_perplexity(setup, args, &models, &text),
+        None => measure_speed(setup, args, &models),
+    }
+}
+
+/// Each item of a list, or `None` once if it is empty.
+fn or_default<T>(list: &[T]) -> impl Iterator<Item = Option<&T>> {
+    list.iter().map(Some).chain(list.is_empty().then_some(None))
+}
+
+fn label(name: &ModelName) -> String {
+    match name {
+        ModelName::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into(),
+        other => other.to_string(),
+    }
+}
+
+fn measure_speed(setup: &Setup, args: &BenchArgs, models: &[(String, PathBuf)]) -> Result<()> {
+    let (bars, mut measurements) = (Bars::default(), Vec::new());
+    let total = models.len() * args.threads.len().max(1) * args.depth.len() * args.prompt.len();
+    let context = args.runtime.ctx.or(setup.config.ctx).map(|context| context.0);
+    bars.begin("Measuring", total as u64, false);
+    let mut sweep = || {
+        for (name, path) in models {
+            for threads in or_default(&args.threads) {
+                let mut subject =
+                    Subject::load(path, name.clone(), setup.load_options(&args.runtime, threads.copied())?, context)?;
+                for (depth, prompt) in
+                    args.depth.iter().flat_map(|depth| args.prompt.iter().map(|prompt| (depth.0, prompt.0)))
+                {
+                    bars.advance(measurements.len() as u64);
+                    if !measurements.is_empty() {
+                        bench::reset_peak_memory();
+                    }
+                    measurements.push(subject.measure(Workload {
+                        prompt,
+                        decode: args.decode.0,
+                        depth,
+                        runs: args.runs.0,
+                        profile: args.profile,
+                    })?);
+                }
+            }
+        }
+        anyhow::Ok(())
+    };
+    let swept = sweep();
+    bars.end();
+    // What was measured before a failure is still worth having.
+    if !measurements.is_empty() {
+        report_speed(args, &measurements)?;
+    }
+    swept
+}
+
+fn report_speed(args: &BenchArgs, measurements: &[Measurement]) -> Result<()> {
+    let records = measurements.iter().map(serde_json::to_value).collect::<Result<Vec<_>, _>>()?;
+    print_records(args, &records, || speed_table(measurements))?;
+    for measurement in measurements.iter().filter(|_| args.profile && !args.json) {
+        let Measurement { model, threads, depth, prompt_tokens, profile, .. } = measurement;
+        let text = format!(
+            "\n{model}, {}, depth {depth}, prompt of {prompt_tokens}\n{}",
+            units::count(*threads, "thread"),
+            profile_table(profile)
+        );
+        if args.csv { print::aside(print::DIM, &text) } else { print::out(&text)? }
+    }
+    args.svg.iter().try_for_each(|path| write_chart(path, measurements))
+}
+
+fn write_chart(path: &Path, measurements: &[Measurement]) -> Result<()> {
+    std::fs::write(path, bench::chart::draw(measurements)).with_context(|| format!("can't write {}", path.display()))
+}
+
+fn speed_table(measurements: &[Measurement]) -> String {
+    let rate = |rate: Option<f64>, spread: Option<f64>| {
+        rate.zip(spread).map_or("-".into(), |(rate, spread)| format!("{rate:.1} ± {spread:.1}"))
+    };
+    let mut rows = vec![row![
+        "MODEL",
+        "DEVICE",
+        "THREADS",
+        "DEPTH",
+        "PROMPT",
+        "PREFILL TOK/S",
+        "DECODE TOK/S",
+        "BANDWIDTH USED",
+        "LOAD",
+        "PEAK MEMORY"
+    ]];
+    for m in measurements {
+        let share = m.decode_bandwidth_share.zip(m.bandwidth_bytes_per_second);
+        rows.push(row![
+            m.model,
+            m.device,
+            m.threads,
+            m.depth,
+            m.prompt_tokens,
+            rate(m.prefill_tokens_per_second, m.prefill_spread),
+            rate(m.decode_tokens_per_second, m.decode_spread),
+            share.map_or("-".into(), |(share, bandwidth)| format!(
+                "{:.0}% of {}/s",
+                share * 100.0,
+                units::bytes(bandwidth)
+            )),
+            format!("{:.2} s", m.load_ms / 1e3),
+            units::bytes(m.peak_memory_bytes),
+        ]);
+    }
+    print::table(&rows)
+}
+
+fn profile_table(profile: &[Operation]) -> String {
+    let mut rows = vec![row!["PHASE", "OPERATION", "µS A TOKEN", "SHARE"]];
+    rows.extend(profile.iter().map(|o| {
+        row![o.phase, o.operation, format!("{:.1}", o.microseconds_per_token), format!("{:.1}%", o.share * 100.0)]
+    }));
+    print::table(&rows)
+}
+
+fn measure_perplexity(setup: &Setup, args: &BenchArgs, models: &[(String, PathBuf)], text: &str) -> Result<()> {
+    let options = setup.load_options(&args.runtime, args.threads.first().copied())?;
+    let chunk = args.runtime.ctx.map_or(perplexity::DEFAULT_CHUNK, |context| context.0);
+    let (mut rows, mut records) = (vec![row!["MODEL", "PERPLEXITY", "CHUNKS", "TOKENS SCORED"]], Vec::new());
+    for (name, path) in models {
+        let (bars, most_chunks) = (Bars::default(), args.chunks.map_or(usize::MAX, |chunks| chunks.0));
+        let result =
+            perplexity::measure(&mut Engine::load(path, &options, None)?, text, chunk, most_chunks, |done, total| {
+                if done == 0 {
+                    bars.begin(name, total as u64, false);
+                }
+                bars.advance(done as u64);
+            });
+        bars.end();
+        let perplexity::Perplexity { value, standard_error, chunks, scored_tokens } = result?;
+        rows.push(row![name, format!("{value:.4} ± {standard_error:.4}"), chunks, scored_tokens]);
+        records.push(json!({
+            "model": name, "perplexity": value, "standard_error": standard_error,
+            "chunk_tokens": chunk, "chunks": chunks, "scored_tokens": scored_tokens,
+        }));
+    }
+    print_records(args, &records, || print::table(&rows))
+}
+
+/// Prints objects with the same keys in the form that was asked for. CSV leaves out nested values.
+fn print_records(args: &BenchArgs, records: &[Value], table: impl FnOnce() -> String) -> Result<()> {
+    if args.json {
+        return records.iter().try_for_each(print::json);
+    }
+    if !args.csv {
+        return print::out(&table());
+    }
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    let first = records.first().and_then(Value::as_object).into_iter().flatten();
+    let keys: Vec<&String> = first.filter(|(_, value)| !value.is_array()).map(|(key, _)| key).collect();
+    csv.write_record(&keys)?;
+    for record in records {
+        csv.write_record(keys.iter().map(|key| match &record[key] {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        }))?;
+    }
+    print::out(&String::from_utf8(csv.into_inner()?)?)
+}

@@ -1,0 +1,93 @@
+//! `sconce generate`.
+
+use super::args::GenerateArgs;
+use super::setup::Setup;
+use super::{interrupt, print};
+use crate::chat::Template;
+use crate::engine::{Engine, Matcher, Request, Sampler, Schema, Update};
+use crate::protocol::{Finish, Outcome};
+use anyhow::{Context, Result, ensure};
+use sconce_models::tokenizer::{Markup, Utf8Stream};
+use serde_json::json;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+/// Far more than any context holds. Tokenizing needs memory in proportion.
+const PROMPT_BYTES: u64 = 8 << 20;
+
+pub fn run(setup: &Setup, args: &GenerateArgs) -> Result<Outcome> {
+    let schema = args
+        .schema
+        .as_deref()
+        .map(|path| read_schema(path).with_context(|| format!("can't use {}", path.display())))
+        .transpose()?;
+    let text = if args.prompt == "-" { read_input()? } else { args.prompt.clone() };
+    let mut engine = setup.engine(&setup.model_name(args.model.model.as_deref())?, &args.model)?;
+    let tokenizer = Arc::clone(engine.tokenizer());
+    let markup = if args.raw {
+        Markup::trusted(text)
+    } else {
+        Template::of(&tokenizer)?.opening(None, &tokenizer.escape(&text))?
+    };
+    let prompt = tokenizer.encode_start(&markup)?;
+    let grammar = schema.as_ref().map(|schema| constrain(&mut engine, schema)).transpose()?;
+
+    let (sampler, mut characters) = (&mut Sampler::new(setup.sampling(&args.model.sampling)), Utf8Stream::default());
+    let generation = interrupt::during(|stop| {
+        let request = Request { prompt: &prompt, max_tokens: args.max_tokens.0, grammar, sampler, stop };
+        engine.generate(request, &mut |update| match update {
+            Update::Token(id) if !args.json => print::out(&characters.push(tokenizer.piece(id))),
+            _ => Ok(()),
+        })
+    })?;
+    let text = tokenizer.decode(&generation.ids);
+    if args.json {
+        let (ids, finish, usage) = (generation.ids, generation.finish, generation.usage);
+        print::json(&json!({
+            "text": text, "prompt_ids": prompt, "ids": ids, "finish": finish,
+            "prefill_ms": usage.prefill_ms, "decode_ms": usage.decode_ms,
+        }))?;
+    } else {
+        print::out(&(characters.finish() + if text.ends_with('\n') { "" } else { "\n" }))?;
+    }
+    match (generation.finish, schema) {
+        (Finish::Interrupted, _) => return Ok(Outcome::Interrupted),
+        (Finish::Length, Some(_)) => {
+            print::warning("the JSON is unfinished; raise -n, or bound the schema's strings and arrays")
+        }
+        (Finish::Stop, Some(schema)) => {
+            let value = serde_json::from_str(&text).context("the output is not readable JSON; try another seed")?;
+            schema
+                .check(&value)
+                .context("the output breaks a rule that no grammar enforces; try again with a temperature")?;
+        }
+        (_, None) => {}
+    }
+    Ok(Outcome::Answered)
+}
+
+fn read_input() -> Result<String> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(PROMPT_BYTES + 1).read_to_end(&mut bytes).context("can't read standard input")?;
+    ensure!(
+        bytes.len() as u64 <= PROMPT_BYTES,
+        "the prompt is over {PROMPT_BYTES} bytes, more than any context holds; shorten it"
+    );
+    crate::files::decode_text(&bytes).context("can't use standard input")
+}
+
+fn read_schema(path: &Path) -> Result<Schema> {
+    Schema::new(serde_json::from_str(&crate::files::read_text(path)?).context("it is not JSON")?)
+}
+
+fn constrain(engine: &mut Engine, schema: &Schema) -> Result<Matcher> {
+    let grammars = engine.grammars()?;
+    let rules = grammars.json_rules("value", schema)?;
+    if let Some(reason) = rules.relaxed {
+        print::warning(&format!(
+            "the schema is only partly enforced while writing ({reason}); the output is checked afterwards"
+        ));
+    }
+    grammars.compile(&format!("start: value\n{}", rules.text))
+}

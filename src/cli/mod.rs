@@ -1,0 +1,55 @@
+//! Reads the arguments, and shows what happens.
+
+mod args;
+mod ask;
+mod bench;
+mod generate;
+mod interrupt;
+mod model;
+mod print;
+mod progress;
+mod run;
+mod session;
+mod setup;
+mod terminal;
+
+use crate::protocol::Outcome;
+use anyhow::Result;
+use args::{Cli, Command};
+use clap::Parser;
+use setup::Setup;
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+pub fn main() -> ExitCode {
+    let outcome = match dispatch(Cli::parse()) {
+        Ok(outcome) => outcome,
+        // The reader has all that it wanted, as with `| head`.
+        Err(error) if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) => {
+            Outcome::Answered
+        }
+        Err(error) => {
+            print::error(&format!("{error:#}"));
+            Outcome::Failed
+        }
+    };
+    ExitCode::from(match outcome {
+        Outcome::Answered => 0,
+        Outcome::Failed => 1,
+        Outcome::Escalated => 3,
+        Outcome::Interrupted => interrupt::EXIT_STATUS,
+    })
+}
+
+fn dispatch(cli: Cli) -> Result<Outcome> {
+    interrupt::install()?;
+    let setup = Setup::load()?;
+    match cli.command {
+        None => run::interactive(&setup, &cli.agent),
+        Some(Command::Run(args)) => run::once(&setup, &args),
+        Some(Command::Generate(args)) => generate::run(&setup, &args),
+        Some(Command::Bench(args)) => bench::run(&setup, &args).map(|()| Outcome::Answered),
+        Some(Command::Model(command)) => model::run(&setup, command).map(|()| Outcome::Answered),
+        Some(Command::Session(command)) => session::run(&setup, command).map(|()| Outcome::Answered),
+    }
+}

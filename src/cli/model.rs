@@ -1,0 +1,101 @@
+//! `sconce model`.
+
+use super::args::ModelCommand;
+use super::print::{self, row};
+use super::setup::Setup;
+use crate::hub::ModelName;
+use crate::units;
+use anyhow::{Result, bail};
+use sconce_models::{Shape, catalog, gguf::Gguf};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub fn run(setup: &Setup, command: ModelCommand) -> Result<()> {
+    match command {
+        ModelCommand::Pull { model, threads, network } => {
+            let path = setup.obtain(&setup.model_name(model.as_deref())?, &network, threads)?;
+            Shape::read(&Gguf::open(&path)?)?;
+            print::line(&path.to_string_lossy())
+        }
+        ModelCommand::List { json } => list(setup, json),
+        ModelCommand::Show { model, json } => show(setup, &setup.model_name(model.as_deref())?, json),
+        ModelCommand::Rm { models } => models.iter().try_for_each(|model| {
+            let name = ModelName::parse(model)?;
+            setup.store().remove(&name).map(|()| print::aside_line(print::DIM, &format!("Removed {name}")))
+        }),
+    }
+}
+
+fn catalog_entry(name: &ModelName) -> Option<&'static catalog::Entry> {
+    if let ModelName::Repo { id, .. } = name { catalog::find(id) } else { None }
+}
+
+fn list(setup: &Setup, as_json: bool) -> Result<()> {
+    let installed = setup.store().list()?;
+    let (mut rows, mut objects) = (vec![row!["MODEL", "STATUS", "SIZE", "ABOUT"]], Vec::new());
+    for model in &installed {
+        rows.push(row![
+            model.name,
+            "installed",
+            units::bytes(model.bytes),
+            catalog_entry(&model.name).map_or("", |entry| &entry.summary)
+        ]);
+        objects.push(json!({"name": model.name.to_string(), "installed": true, "bytes": model.bytes, "path": model.path.to_string_lossy()}));
+    }
+    let is_installed = |entry: &catalog::Entry| {
+        installed.iter().filter_map(|model| catalog_entry(&model.name)).any(|other| other.name == entry.name)
+    };
+    for entry in catalog::entries().iter().filter(|entry| !is_installed(entry)) {
+        rows.push(row![
+            entry.name,
+            "available",
+            format!("{} to fetch", units::bytes(entry.download_bytes)),
+            entry.summary
+        ]);
+        objects.push(json!({"name": entry.name, "installed": false, "download_bytes": entry.download_bytes}));
+    }
+    if as_json { print::json(&objects) } else { print::out(&print::table(&rows)) }
+}
+
+fn show(setup: &Setup, name: &ModelName, as_json: bool) -> Result<()> {
+    let (path, entry) = (setup.store().find(name)?, catalog_entry(name));
+    if path.is_none() && entry.is_none() {
+        bail!("{name} is not installed; run `sconce model pull {name}`");
+    }
+    let source = entry
+        .map(|entry| json!({"source": entry.repo, "licence": entry.licence, "download_bytes": entry.download_bytes}));
+    let parts = [
+        Some(json!({"name": name.to_string(), "installed": path.is_some()})),
+        source,
+        path.as_deref().map(describe).transpose()?,
+    ];
+    let facts: serde_json::Map<_, _> =
+        parts.iter().flatten().filter_map(Value::as_object).flat_map(Clone::clone).collect();
+    if as_json {
+        return print::json(&facts);
+    }
+    let row = |(key, value): (&String, &Value)| match (key.strip_suffix("bytes"), value) {
+        (Some(what), _) => row![what.replace('_', " ") + "size", units::bytes(value.as_u64().unwrap_or(0))],
+        (_, Value::String(text)) => row![key.replace('_', " "), text],
+        (_, Value::Object(counts)) => {
+            row![key, counts.iter().map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")]
+        }
+        _ => row![key.replace('_', " "), value],
+    };
+    print::out(&print::table(&facts.iter().map(row).collect::<Vec<_>>()))
+}
+
+fn describe(path: &Path) -> Result<Value> {
+    let file = Gguf::open(path)?;
+    let shape = Shape::read(&file)?;
+    let mut tensors: BTreeMap<String, usize> = BTreeMap::new();
+    file.tensors.values().for_each(|tensor| *tensors.entry(tensor.dtype.to_string()).or_default() += 1);
+    Ok(json!({
+        "path": path.to_string_lossy(), "bytes": path.metadata()?.len(),
+        "architecture": file.required::<&str>("general.architecture")?, "parameters": file.parameters(),
+        "layers": shape.layers, "width": shape.width, "heads": shape.heads, "kv_heads": shape.kv_heads,
+        "context": shape.context, "vocabulary": shape.vocab_size, "tensors": tensors,
+        "chat_template": file.metadata.contains_key("tokenizer.chat_template"),
+    }))
+}

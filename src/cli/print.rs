@@ -1,0 +1,78 @@
+//! Writing to the two streams. `anstream` drops colour where there is no terminal or NO_COLOR is set.
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Result;
+use std::io::{IsTerminal, Write};
+
+pub const DIM: Style = Style::new().dimmed();
+pub const BOLD: Style = Style::new().bold();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Writes to standard output at once. A pipe gets exactly `text`.
+pub fn out(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    let shown = stdout.is_terminal().then(|| harmless(text));
+    stdout.write_all(shown.as_deref().unwrap_or(text).as_bytes())?;
+    Ok(stdout.flush()?)
+}
+
+pub fn line(text: &str) -> Result<()> {
+    out(&format!("{text}\n"))
+}
+
+pub fn json(value: &impl serde::Serialize) -> Result<()> {
+    line(&serde_json::to_string(value)?)
+}
+
+/// Writes to standard error. If that is closed, the work can still go on.
+pub fn aside(style: Style, text: &str) {
+    let _ = write!(anstream::stderr(), "{style}{}{style:#}", harmless(text));
+}
+
+pub fn aside_line(style: Style, text: &str) {
+    aside(style, text);
+    aside(Style::new(), "\n");
+}
+
+pub fn warning(text: &str) {
+    aside(YELLOW.bold(), "warning: ");
+    aside_line(Style::new(), text);
+}
+
+pub fn error(text: &str) {
+    aside(RED.bold(), "error: ");
+    aside_line(Style::new(), text);
+}
+
+/// Spells out the characters with which a file or a model could rewrite the screen.
+fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => shown.push(character),
+            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                shown += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+/// Rows as aligned columns.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line =
+        |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
+    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
+}
+
+/// A table's row from anything that prints.
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+pub(super) use row;

@@ -1,0 +1,95 @@
+//! Joins flags, the environment and `config.toml` into what the lower layers take.
+
+use super::args::{ModelArgs, NetworkArgs, RuntimeArgs, SamplingArgs};
+use super::print;
+use super::progress::Bars;
+use crate::config::{CacheTypeName, Config, DeviceName, Home, Threads};
+use crate::engine::{Engine, Sampling};
+use crate::hub::{ModelName, Reporter, Store};
+use crate::journal::Sessions;
+use anyhow::Result;
+use sconce_models::{CacheType, Device, Isa, LoadOptions, catalog};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub struct Setup {
+    pub home: Home,
+    pub config: Config,
+}
+
+impl Setup {
+    pub fn load() -> Result<Self> {
+        let home = Home::locate()?;
+        Ok(Self { config: Config::load(&home.config_file())?, home })
+    }
+
+    pub fn sessions(&self) -> Sessions {
+        Sessions(self.home.sessions())
+    }
+
+    pub fn store(&self) -> Store {
+        Store { root: self.home.models() }
+    }
+
+    pub fn model_name(&self, given: Option<&str>) -> Result<ModelName> {
+        ModelName::parse(given.or(self.config.model.as_deref()).unwrap_or(&catalog::default_model().name))
+    }
+
+    pub fn threads(&self, given: Option<Threads>) -> usize {
+        given.or(self.config.threads).map_or_else(sconce_kernels::default_threads, |threads| threads.0)
+    }
+
+    /// The model's file, installed first if need be.
+    pub fn obtain(&self, name: &ModelName, network: &NetworkArgs, threads: Option<Threads>) -> Result<PathBuf> {
+        let hub_offline = std::env::var("HF_HUB_OFFLINE")
+            .is_ok_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()));
+        let offline = hub_offline || network.offline.or(self.config.offline).unwrap_or(false);
+        let reporter: Arc<dyn Reporter> = Arc::new(Bars::default());
+        self.store().obtain(name, offline, self.threads(threads), &reporter)
+    }
+
+    pub fn load_options(&self, args: &RuntimeArgs, threads: Option<Threads>) -> Result<LoadOptions> {
+        let device = match args.device.or(self.config.device).unwrap_or_default() {
+            DeviceName::Auto => Device::Auto,
+            DeviceName::Cpu => Device::Cpu,
+            DeviceName::Cuda => Device::Cuda,
+            DeviceName::Metal => Device::Metal,
+            DeviceName::CandleCpu => Device::CandleCpu,
+        };
+        device.check_built()?;
+        let cache_type = match args.cache_type.or(self.config.cache_type).unwrap_or_default() {
+            CacheTypeName::F16 => CacheType::F16,
+            CacheTypeName::Q8 => CacheType::Q8,
+        };
+        Ok(LoadOptions { device, threads: self.threads(threads), isa: args.isa.unwrap_or_else(Isa::best), cache_type })
+    }
+
+    pub fn engine(&self, name: &ModelName, args: &ModelArgs) -> Result<Engine> {
+        let options = self.load_options(&args.runtime, args.threads)?;
+        let context = args.runtime.ctx.or(self.config.ctx).map(|context| context.0);
+        let mut engine = Engine::load(&self.obtain(name, &args.runtime.network, args.threads)?, &options, context)?;
+        let trained = engine.model().shape().context;
+        if context.is_some_and(|context| context > trained) {
+            print::warning(&format!(
+                "the model was trained for {trained} tokens of context, and writes poorly beyond them"
+            ));
+        }
+        Ok(engine)
+    }
+
+    pub fn sampling(&self, args: &SamplingArgs) -> Sampling {
+        let (config, default) = (&self.config, Sampling::default());
+        Sampling {
+            repeat_penalty: args
+                .repeat_penalty
+                .or(config.repeat_penalty)
+                .map_or(default.repeat_penalty, |value| value.0),
+            temperature: args.temperature.or(config.temperature).map_or(default.temperature, |value| value.0),
+            top_k: args.top_k.or(config.top_k).map_or(default.top_k, |value| value.0),
+            top_p: args.top_p.or(config.top_p).map_or(default.top_p, |value| value.0),
+            min_p: args.min_p.or(config.min_p).map_or(default.min_p, |value| value.0),
+            // 32 bits, so that every reader of the journal holds it exactly.
+            seed: args.seed.or(config.seed).unwrap_or_else(|| rand::random::<u32>().into()),
+        }
+    }
+}

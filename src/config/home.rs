@@ -1,0 +1,42 @@
+//! Where Sconce keeps things.
+
+use anyhow::{Context, Result};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    config: PathBuf,
+    data: PathBuf,
+}
+
+impl Home {
+    /// `SCONCE_HOME`, or else the platform's usual folders.
+    pub fn locate() -> Result<Self> {
+        if let Some(folder) = std::env::var_os("SCONCE_HOME").filter(|folder| !folder.is_empty()) {
+            return Ok(Self::at(std::path::absolute(folder).context("can't locate SCONCE_HOME")?));
+        }
+        let folders =
+            directories::ProjectDirs::from("", "", "sconce").context("there is no home folder; set SCONCE_HOME")?;
+        Ok(Self { config: folders.config_dir().into(), data: folders.data_dir().into() })
+    }
+
+    pub fn at(folder: PathBuf) -> Self {
+        Self { config: folder.clone(), data: folder }
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    pub fn models(&self) -> PathBuf {
+        self.data.join("models")
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.data.join("sessions")
+    }
+
+    pub fn history_file(&self) -> PathBuf {
+        self.data.join("history")
+    }
+}

@@ -1,0 +1,87 @@
+//! Compiles grammars against a model's vocabulary, through llguidance.
+
+use super::json_rules::{self, Rigour};
+use super::schema::Schema;
+use anyhow::{Result, anyhow, bail};
+use llguidance::api::TopLevelGrammar;
+use llguidance::toktrie::{TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
+use llguidance::{Matcher, ParserFactory};
+use sconce_models::tokenizer::Tokenizer;
+use std::sync::Arc;
+
+pub struct Grammars {
+    factory: ParserFactory,
+}
+
+/// Lark rules for the values of a schema.
+pub struct JsonRules {
+    pub text: String,
+    /// Why the rules allow more than the schema, if they do. Values must then be checked afterwards.
+    pub relaxed: Option<String>,
+}
+
+impl Grammars {
+    pub fn new(tokenizer: &Arc<Tokenizer>) -> Result<Self> {
+        let spelling = |id: u32| match tokenizer.is_text(id) {
+            true => tokenizer.piece(id).to_vec(),
+            false => [&[TokTrie::SPECIAL_TOKEN_MARKER], tokenizer.piece(id)].concat(),
+        };
+        let size = tokenizer.vocab_size() as u32;
+        let trie =
+            TokTrie::from(&TokRxInfo::new(size, tokenizer.ends()[0]), &(0..size).map(spelling).collect::<Vec<_>>());
+        let vocabulary: TokEnv =
+            Arc::new(Vocabulary { trie: trie.with_eos_tokens(tokenizer.ends()), tokenizer: Arc::clone(tokenizer) });
+        let mut factory = ParserFactory::new_simple(&vocabulary)?;
+        factory.quiet();
+        Ok(Self { factory })
+    }
+
+    pub fn compile(&self, lark: &str) -> Result<Matcher> {
+        let mut matcher = Matcher::new(self.factory.create_parser(TopLevelGrammar::from_lark(lark.into())));
+        // Some grammars only hit a limit once they are used.
+        matcher.compute_mask_or_eos().map_err(grammar_error)?;
+        Ok(matcher)
+    }
+
+    /// Rules that define `name`, and enforce as much of `schema` as a grammar can.
+    pub fn json_rules(&self, name: &str, schema: &Schema) -> Result<JsonRules> {
+        let mut relaxed = None;
+        for rigour in [Rigour::Exact, Rigour::Supported, Rigour::Structure] {
+            let text = json_rules::write(name, schema.json(), rigour);
+            match self.compile(&format!("start: {name}\n{text}")) {
+                Ok(_) => return Ok(JsonRules { text, relaxed }),
+                Err(error) if error.to_string().contains("Unsatisfiable") => {
+                    bail!("no value can fit the schema ({error})")
+                }
+                Err(error) => _ = relaxed.get_or_insert(error.to_string()),
+            }
+        }
+        bail!("the schema can't be written as a grammar ({})", relaxed.unwrap_or_default())
+    }
+}
+
+/// llguidance follows the reason with the grammar and the parser's state.
+pub(super) fn grammar_error(error: anyhow::Error) -> anyhow::Error {
+    let text = format!("{error:#}");
+    let line = text.lines().next().unwrap_or_default();
+    let reason = line.split_once("failed to compile JSON schema: ").map_or(line, |(_, reason)| reason);
+    anyhow!(crate::units::brief(reason, 300))
+}
+
+struct Vocabulary {
+    trie: TokTrie,
+    tokenizer: Arc<Tokenizer>,
+}
+
+impl TokenizerEnv for Vocabulary {
+    fn tok_trie(&self) -> &TokTrie {
+        &self.trie
+    }
+
+    fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
+        let encode = |text: &str| {
+            self.tokenizer.encode_text(text).unwrap_or_else(|_| self.trie.greedy_tokenize(text.as_bytes()))
+        };
+        self.trie.tokenize_with_greedy_fallback(bytes, encode)
+    }
+}

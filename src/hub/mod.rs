@@ -1,0 +1,165 @@
+//! The installed models: `models/OWNER/REPO/QUANT.gguf`, each a standard GGUF file.
+
+mod install;
+mod name;
+mod remote;
+
+pub use name::ModelName;
+
+use crate::files;
+use anyhow::{Context, Result, bail};
+use install::{Installation, Source};
+use sconce_models::{catalog, convert};
+use sha2::{Digest, Sha256};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The owner under which quantized local folders are kept.
+const LOCAL: &str = "local";
+
+/// Hears how an installation is going.
+pub trait Reporter: Send + Sync {
+    fn note(&self, text: &str);
+    /// Starts a stage of `total` bytes or other units.
+    fn begin(&self, label: &str, total: u64, in_bytes: bool);
+    fn advance(&self, done: u64);
+    fn end(&self);
+}
+
+pub struct Store {
+    pub root: PathBuf,
+}
+
+pub struct Installed {
+    pub name: ModelName,
+    pub path: PathBuf,
+    pub bytes: u64,
+}
+
+impl Store {
+    /// The model's GGUF file, installed first if need be. `threads` are for quantizing.
+    pub fn obtain(
+        &self,
+        name: &ModelName,
+        offline: bool,
+        threads: usize,
+        reporter: &Arc<dyn Reporter>,
+    ) -> Result<PathBuf> {
+        if let Some(path) = self.find(name)? {
+            return Ok(path);
+        }
+        let source = match name {
+            ModelName::File(path) => return Ok(path.clone()),
+            ModelName::Folder { path, .. } => Source::Folder(path),
+            ModelName::Repo { .. } if offline => {
+                bail!(
+                    "{name} is not installed, and Sconce is offline; run `sconce model pull {name}` online, or give a GGUF file with -m"
+                )
+            }
+            ModelName::Repo { id, .. } => Source::Repo(id),
+        };
+        let (target, _) = self.place(name)?;
+        let quantization = target.file_stem().unwrap_or_default().to_string_lossy();
+        Installation { threads, target: &target, quantization: &quantization, reporter }.run(source)?;
+        Ok(target)
+    }
+
+    /// The model's file, if nothing has to be installed. A name without a quantization takes the
+    /// default one, or else any that is there.
+    pub fn find(&self, name: &ModelName) -> Result<Option<PathBuf>> {
+        let (path, exact) = self.place(name)?;
+        if path.exists() || matches!(name, ModelName::File(_)) {
+            return Ok(Some(path));
+        }
+        let others = if exact { Vec::new() } else { ggufs(path.parent().unwrap_or(&self.root))? };
+        Ok(others.into_iter().next())
+    }
+
+    /// Where the model's file belongs, and whether the name says which quantization that is.
+    fn place(&self, name: &ModelName) -> Result<(PathBuf, bool)> {
+        let (folder, quantization, default) = match name {
+            ModelName::File(path) => return Ok((path.clone(), true)),
+            ModelName::Folder { path, quantization } => {
+                (self.root.join(LOCAL).join(checkpoint_key(path)?), quantization, None)
+            }
+            ModelName::Repo { id, quantization } => {
+                (self.root.join(id.to_lowercase()), quantization, catalog::find(id).map(|entry| entry.quantization))
+            }
+        };
+        let stem = quantization.clone().unwrap_or_else(|| default.unwrap_or_default().to_string());
+        Ok((folder.join(format!("{stem}.gguf")), quantization.is_some()))
+    }
+
+    pub fn list(&self) -> Result<Vec<Installed>> {
+        let mut installed = Vec::new();
+        for owner in folders(&self.root)? {
+            for repo in folders(&owner)? {
+                let id = repo.strip_prefix(&self.root)?.to_string_lossy();
+                for path in ggufs(&repo)? {
+                    let quantization = path.file_stem().map(|stem| stem.to_string_lossy().into_owned());
+                    let bytes = path.metadata().map_or(0, |status| status.len());
+                    installed.push(Installed {
+                        name: ModelName::Repo { id: id.to_string(), quantization },
+                        path,
+                        bytes,
+                    });
+                }
+            }
+        }
+        Ok(installed)
+    }
+
+    /// Removes one quantization, or if none is named all of them and any unfinished download.
+    pub fn remove(&self, name: &ModelName) -> Result<()> {
+        if let ModelName::File(path) = name {
+            bail!(
+                "{} is your own file, so Sconce leaves it; `sconce model list` shows what it can remove",
+                path.display()
+            );
+        }
+        let (path, exact) = self.place(name)?;
+        let folder = path.parent().context("a model's path has a folder")?;
+        let removed = match exact {
+            true => std::fs::remove_file(&path),
+            false if files::entries(folder)?.is_empty() => Err(std::io::ErrorKind::NotFound.into()),
+            false => std::fs::remove_dir_all(folder),
+        };
+        match removed {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                bail!("{name} is not installed; see `sconce model list`")
+            }
+            removed => removed.with_context(|| format!("can't remove {}", path.display())),
+        }
+    }
+}
+
+fn listing(folder: &Path, keep: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let paths = files::entries(folder).with_context(|| format!("can't list {}", folder.display()))?;
+    Ok(paths.into_iter().filter(|path| keep(path)).collect())
+}
+
+fn folders(folder: &Path) -> Result<Vec<PathBuf>> {
+    listing(folder, Path::is_dir)
+}
+
+fn ggufs(folder: &Path) -> Result<Vec<PathBuf>> {
+    listing(folder, |path| path.extension().is_some_and(|extension| extension == "gguf"))
+}
+
+/// A name that changes when the checkpoint does, so that a stale quantization is never used.
+fn checkpoint_key(folder: &Path) -> Result<String> {
+    if !folder.join("config.json").exists() {
+        bail!(
+            "{} is a folder without a config.json; give a safetensors checkpoint's folder or a GGUF file",
+            folder.display()
+        );
+    }
+    let mut hash = Sha256::new();
+    for path in listing(folder, |path| convert::needs_file(&path.file_name().unwrap_or_default().to_string_lossy()))? {
+        let status = path.metadata().with_context(|| format!("can't read {}", path.display()))?;
+        hash.update(format!("{path:?} {} {:?}", status.len(), jiff::Timestamp::try_from(status.modified()?)?));
+    }
+    let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    Ok([words, vec![&files::hex(&hash.finalize()[..4])]].concat().join("-"))
+}

@@ -1,0 +1,21 @@
+//! Sconce: a model, a harness and tools in one binary. `docs/architecture.md` explains the layers.
+
+mod agent;
+mod bench;
+mod chat;
+mod cli;
+mod config;
+mod engine;
+mod files;
+mod hub;
+mod journal;
+mod policy;
+mod protocol;
+#[cfg(test)]
+mod testing;
+mod tools;
+mod units;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,113 @@
+use super::{Call, Message, Reply, ToolResult};
+use serde::{Deserialize, Serialize};
+
+/// The model's work for one reply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub prompt_tokens: usize,
+    pub reused_tokens: usize,
+    /// Without the token that ends the reply.
+    pub generated_tokens: usize,
+    pub forced_tokens: usize,
+    pub drafted_tokens: usize,
+    pub prefill_ms: f64,
+    pub decode_ms: f64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.prompt_tokens += other.prompt_tokens;
+        self.reused_tokens += other.reused_tokens;
+        self.generated_tokens += other.generated_tokens;
+        self.forced_tokens += other.forced_tokens;
+        self.drafted_tokens += other.drafted_tokens;
+        self.prefill_ms += other.prefill_ms;
+        self.decode_ms += other.decode_ms;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Answered,
+    /// Handed back to the user unfinished.
+    Escalated,
+    Interrupted,
+    Failed,
+}
+
+/// Everything that the loop does. The terminal, `--json` and the journal all read this one stream.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// What the user asked, and the words in which the model got it.
+    Task {
+        text: String,
+        prompt: String,
+    },
+    /// How far the model has read the new tokens of its prompt.
+    Progress {
+        done: usize,
+        total: usize,
+    },
+    /// The next piece of a reply's text.
+    Text {
+        text: String,
+    },
+    Reply(Reply),
+    Step {
+        n: usize,
+        #[serde(flatten)]
+        usage: Usage,
+    },
+    ToolCall {
+        id: String,
+        #[serde(flatten)]
+        call: Call,
+    },
+    /// What a call is about to do: a diff, or a command.
+    Preview {
+        id: String,
+        text: String,
+    },
+    /// The user's answer, where the policy asked.
+    Approval {
+        id: String,
+        approved: bool,
+    },
+    ToolResult {
+        id: String,
+        #[serde(flatten)]
+        result: ToolResult,
+    },
+    /// Words from the harness to the model.
+    Note {
+        text: String,
+    },
+    Done {
+        session: String,
+        outcome: Outcome,
+        answer: String,
+    },
+    /// An event that a later release added.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Event {
+    /// What this event adds to the conversation, whether it happens now or is read from a journal.
+    pub fn message(&self) -> Option<Message> {
+        match self {
+            Self::Task { prompt: text, .. } | Self::Note { text } => Some(Message::User(text.clone())),
+            Self::Reply(reply) => Some(Message::Assistant(reply.clone())),
+            Self::ToolResult { result, .. } => Some(Message::Result(result.clone())),
+            _ => None,
+        }
+    }
+
+    /// Whether it only serves a live display.
+    pub fn is_fleeting(&self) -> bool {
+        matches!(self, Self::Progress { .. } | Self::Text { .. })
+    }
+}

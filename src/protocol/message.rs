@@ -1,0 +1,76 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A tool as the model sees it. The one schema describes, constrains and validates its arguments.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub name: String,
+    pub arguments: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ok,
+    Error,
+    Denied,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub status: Status,
+    pub content: String,
+}
+
+impl ToolResult {
+    pub fn new(status: Status, content: impl Into<String>) -> Self {
+        Self { status, content: content.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    #[default]
+    Stop,
+    /// The token budget or the context ran out.
+    Length,
+    Interrupted,
+}
+
+/// The very tokens that a model wrote, so that they never have to be derived from text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sampled {
+    /// Names the vocabulary and dialect in which `ids` mean this reply.
+    pub encoding: String,
+    pub ids: Vec<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    /// The answer, or the thought before the calls.
+    pub text: String,
+    /// Empty unless the reply was finished.
+    pub calls: Vec<Call>,
+    pub finish: Finish,
+    /// Whether the reply had begun a call that can't be run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub broken_call: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<Sampled>,
+}
+
+/// What a conversation holds. Everything between two replies forms one turn of the user.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    User(String),
+    Result(ToolResult),
+    Assistant(Reply),
+}
