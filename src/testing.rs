@@ -1,1 +1,62 @@
+//! What the tests of several layers share.
 
+use crate::engine::Engine;
+use crate::hub::{ModelName, Reporter, Store};
+use crate::policy::Workspace;
+use crate::tools::{self, Environment, Toolbox};
+use sconce_models::{Device, LoadOptions};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+use tempfile::TempDir;
+
+struct Silent;
+
+impl Reporter for Silent {
+    fn note(&self, _: &str) {}
+    fn begin(&self, _: &str, _: u64, _: bool) {}
+    fn advance(&self, _: u64) {}
+    fn end(&self) {}
+}
+
+/// SmolLM2-135M, pulled on first use to where the tests of the binary also find it.
+pub static SMALL_MODEL: LazyLock<PathBuf> = LazyLock::new(|| {
+    let store = Store { root: Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-home/models") };
+    store.obtain(&ModelName::parse("smollm2-135m").unwrap(), false, 2, &(Arc::new(Silent) as _)).unwrap()
+});
+
+/// One thread, because tests run side by side.
+pub fn engine_at(path: &Path) -> Engine {
+    Engine::load(path, &LoadOptions { device: Device::Cpu, threads: 1, ..LoadOptions::default() }, None).unwrap()
+}
+
+pub fn engine() -> Engine {
+    engine_at(&SMALL_MODEL)
+}
+
+/// A scratch folder with a workspace, `work`, inside it.
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn with(files: &[(&str, &str)]) -> Self {
+        let scratch = Self(TempDir::new().unwrap());
+        std::fs::create_dir(scratch.path("")).unwrap();
+        for (name, text) in files {
+            crate::files::write_atomically(&scratch.path(name), text.as_bytes()).unwrap();
+        }
+        scratch
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join("work").join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn toolbox(&self) -> Toolbox {
+        let workspace = Workspace::new(&self.path("")).unwrap();
+        Toolbox::new(tools::builtin(), Environment { workspace, shell_timeout: Duration::from_secs(2) })
+    }
+}

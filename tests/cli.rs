@@ -1,1 +1,220 @@
+//! The commands, through the real binary and SmolLM2-135M.
 
+mod common;
+
+use common::{Place, SMALL_MODEL, finish};
+use nix::sys::signal::{Signal, kill};
+use serde_json::{Value, json};
+use std::io::{BufRead, BufReader, Read};
+use std::process::Stdio;
+
+fn of_type<'a>(events: &'a [Value], kind: &str) -> Vec<&'a Value> {
+    events.iter().filter(|event| event["type"] == kind).collect()
+}
+
+#[test]
+fn generate_streams_what_its_json_reports() {
+    let place = Place::new();
+    let question = "What is the capital of France?";
+    let report = place.run(&["generate", question, "-n", "12", "--json"]).json();
+    assert!(
+        report["text"].as_str().unwrap().contains("Paris")
+            && report["finish"] == "stop"
+            && report["decode_ms"].is_number()
+    );
+    place.write("prompt", question);
+    let streamed =
+        finish(place.command(&["generate", "-", "-n", "12"]).stdin(std::fs::File::open(place.path("prompt")).unwrap()));
+    assert_eq!((streamed.success().trim(), streamed.stderr.as_str()), (report["text"].as_str().unwrap(), ""));
+}
+
+#[test]
+fn token_ids_are_llama_cpp_s() {
+    let cases: Vec<(String, Value)> = serde_json::from_str(include_str!("fixtures/token-ids.json")).unwrap();
+    for (text, ids) in cases {
+        assert_eq!(
+            Place::new().run(&["generate", "--raw", "-n", "0", "--json", "--", &text]).json()["prompt_ids"],
+            ids,
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn generate_follows_a_schema() {
+    let place = Place::new();
+    let schema = json!({"type": "object", "properties": {"age": {"type": "integer", "minimum": 1, "maximum": 99}}, "required": ["age"]});
+    place.write("schema.json", format!("\u{feff}{schema}"));
+    let value = place
+        .run(&["generate", "Invent a cat.", "--schema", "schema.json", "--temperature", "1.5", "--seed", "1"])
+        .json();
+    assert!((1..=99).contains(&value["age"].as_u64().unwrap()));
+    place.write(
+        "schema.json",
+        r#"{"type": "array", "items": {"const": 1}, "minItems": 2, "maxItems": 2, "uniqueItems": true}"#,
+    );
+    let relaxed = place.run(&["generate", "Count.", "--schema", "schema.json"]);
+    assert!(
+        relaxed.status == Some(1) && relaxed.stderr.starts_with("warning: ") && relaxed.stderr.contains("non-unique")
+    );
+}
+
+#[test]
+fn each_bad_input_gives_one_clear_error() {
+    let place = Place::new();
+    let model = std::fs::read(&*SMALL_MODEL).unwrap();
+    place.write("cut.gguf", &model[..model.len() / 20]);
+    place.write("notes.txt", "not a model");
+    let mut zebra = model;
+    let name = zebra.windows(5).position(|window| window == b"llama").unwrap();
+    zebra[name..name + 5].copy_from_slice(b"zebra");
+    place.write("zebra.gguf", zebra);
+    for (args, expected) in [
+        (&["-m", "missing.gguf"][..], "missing.gguf: No such file"),
+        (&["-m", "cut.gguf"], "cut.gguf is truncated"),
+        (&["-m", "notes.txt"], "notes.txt is not a GGUF file"),
+        (&["-m", "zebra.gguf"], "architecture `zebra`"),
+        (&["-m", "."], "without a config.json"),
+        (&["-m", "unicorn"], "there is no model or file `unicorn`"),
+        (&["-m", "smollm2-360m"], "run `sconce model pull smollm2-360m`"),
+        (&["--ctx", "8"], "raise --ctx"),
+    ] {
+        for command in ["generate", "run"] {
+            place.run(&[&[command, "Hello."], args].concat()).assert_one_error(expected);
+        }
+    }
+    place.run(&["generate", "Hello.", "--schema", "notes.txt"]).assert_one_error("can't use notes.txt: it is not JSON");
+    place.run(&["run", "Hello.", "-C", "nowhere"]).assert_one_error("can't work in nowhere");
+    place.run(&["run", "--resume", "nothing"]).assert_one_error("there is no session `nothing`");
+    for args in
+        [&["run"][..], &["run", " "], &["generate", "x", "-t", "0"], &["generate", "x", "--top-p", "2"], &["fly"]]
+    {
+        assert_eq!(place.run(args).status, Some(2), "{args:?}");
+    }
+}
+
+#[test]
+fn flags_beat_the_environment_which_beats_the_config() {
+    let place = Place::new();
+    place.write("../home/config.toml", "ctx = 3");
+    let holds = |environment: Option<&str>, flags: &[&str]| {
+        finish(
+            place
+                .command(&[&["generate", "Hello."], flags].concat())
+                .envs(environment.map(|value| ("SCONCE_CTX", value))),
+        )
+    };
+    holds(None, &[]).assert_one_error("holds 3 ");
+    holds(Some("4"), &[]).assert_one_error("holds 4 ");
+    holds(Some("4"), &["--ctx", "5"]).assert_one_error("holds 5 ");
+}
+
+#[test]
+fn a_run_is_journaled_resumed_listed_and_removed() {
+    let place = Place::new();
+    place.write("note.txt", "The code is 4711.\n");
+    let limits = ["--max-steps", "2", "--max-tokens", "40"];
+    let first = place.run(&[&["run", "What is the code in note.txt?", "--json"], &limits[..]].concat());
+    let events = first.json_lines();
+    let (done, steps) = (&events[events.len() - 1], of_type(&events, "step"));
+    assert_eq!(first.status, Some(if done["outcome"] == "answered" { 0 } else { 3 }), "{}", first.stderr);
+    let size = |step: &Value| step["prompt_tokens"].as_u64().unwrap() + step["generated_tokens"].as_u64().unwrap();
+    assert!(steps.len() == 2 && steps[1]["reused_tokens"].as_u64().unwrap() + 1 >= size(steps[0]), "{steps:?}");
+    assert_eq!(of_type(&events, "tool_call")[0]["id"], of_type(&events, "tool_result")[0]["id"]);
+
+    let second = place.run(&[&["run", "Thank you.", "--resume", "last"], &limits[..]].concat());
+    assert!(
+        second.stderr.contains("tokens reused") && !second.stderr.contains('\x1b') && !second.stdout.is_empty(),
+        "{}",
+        second.stderr
+    );
+    let sessions = place.run(&["session", "list", "--json"]).json();
+    assert!(
+        sessions.as_array().unwrap().len() == 1
+            && sessions[0]["id"] == done["session"]
+            && sessions[0]["steps"].as_u64() > Some(2)
+    );
+    place.run(&["session", "rm", done["session"].as_str().unwrap()]).success();
+    assert_eq!(place.run(&["session", "list", "--json"]).json(), json!([]));
+}
+
+#[test]
+fn ctrl_c_ends_a_run_as_interrupted() {
+    let place = Place::new();
+    let mut child = place.command(&["run", "Tell a long story.", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.next().unwrap().contains("\"task\""));
+    kill(nix::unistd::Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    assert!(lines.last().unwrap().contains("\"outcome\":\"interrupted\""));
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let place = Place::new();
+    let mut command = place.command(&["generate", "--raw", "1, 2, 3, 4,"]);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty());
+}
+
+#[test]
+fn bench_sweeps_and_reports_in_every_form() {
+    let place = Place::new();
+    let one = place.run(&["bench", "-p", "8", "-n", "2", "-r", "2", "--json", "--profile"]).json();
+    for key in [
+        "prefill_tokens_per_second",
+        "decode_tokens_per_second",
+        "decode_bandwidth_share",
+        "load_ms",
+        "peak_memory_bytes",
+        "threads",
+    ] {
+        assert!(one[key].as_f64().unwrap() > 0.0, "{key}");
+    }
+    assert!(
+        one["engine"].is_string()
+            && one["model"] == "Q8_0.gguf"
+            && one["depth"] == 0
+            && one["profile"][0]["phase"] == "prefill"
+    );
+
+    let sweep = place.run(&[
+        "bench",
+        "-p",
+        "4",
+        "-n",
+        "0",
+        "-d",
+        "0,70",
+        "-t",
+        "1,2",
+        "-r",
+        "1",
+        "--csv",
+        "--svg",
+        "chart.svg",
+    ]);
+    assert!(sweep.success().starts_with("engine,model,") && sweep.stdout.lines().count() == 5);
+    assert_eq!(std::fs::read_to_string(place.path("chart.svg")).unwrap().matches("<circle").count(), 4);
+    place.run(&["bench", "-d", "9000"]).assert_one_error("9512 tokens of context");
+}
+
+#[test]
+fn perplexity_is_low_for_what_can_be_predicted() {
+    let place = Place::new();
+    let measure = |text: String| {
+        place.write("text", text);
+        place.run(&["bench", "--perplexity", "text", "--ctx", "64", "--chunks", "2", "--json"])
+    };
+    let repeated = measure("The cat sat on the mat. ".repeat(40)).json();
+    assert!(repeated["perplexity"].as_f64().unwrap() < 1.5 && repeated["scored_tokens"] == 62);
+    assert!(
+        measure((1..40u64).map(|n| (n.pow(5) * 7919 % 9973).to_string()).collect()).json()["perplexity"]
+            .as_f64()
+            .unwrap()
+            > 8.0
+    );
+    measure("Short.".into()).assert_one_error("one chunk needs 64");
+}

@@ -1,1 +1,126 @@
+use super::*;
+use crate::testing::engine;
+use serde_json::{Value, json};
 
+struct Checker {
+    engine: Engine,
+}
+
+impl Checker {
+    fn rules(&mut self, schema: Value) -> Result<(Matcher, Option<String>)> {
+        let grammars = self.engine.grammars()?;
+        let rules = grammars.json_rules("value", &Schema::new(schema)?)?;
+        Ok((grammars.compile(&format!("start: value\n{}", rules.text))?, rules.relaxed))
+    }
+
+    #[track_caller]
+    fn assert_language(&mut self, schema: Value, accepted: &[&str], rejected: &[&str]) {
+        let (matcher, relaxed) = self.rules(schema).unwrap();
+        assert_eq!(relaxed, None);
+        for (text, expected) in
+            accepted.iter().map(|text| (text, true)).chain(rejected.iter().map(|text| (text, false)))
+        {
+            let mut matcher = matcher.clone();
+            let consumed = matcher.consume_tokens(&self.engine.tokenizer().encode_text(text).unwrap()).is_ok();
+            assert_eq!(consumed && matcher.is_accepting().unwrap(), expected, "{text}");
+        }
+    }
+}
+
+#[test]
+fn properties_come_in_any_order_once_each() {
+    let range = json!({"type": "object", "required": ["path"], "properties": {
+        "start": {"type": "integer"}, "path": {"type": "string"}, "count": {"type": "integer", "minimum": 1},
+    }});
+    let mut checker = Checker { engine: engine() };
+    checker.assert_language(
+        range.clone(),
+        &[r#"{"path": "a"}"#, r#"{"count": 2, "start": -1, "path": "中\n\"🦀"}"#],
+        &[
+            r#"{"count": 2}"#,
+            r#"{"path": "a", "path": "b"}"#,
+            r#"{"path": "a", "count": 0}"#,
+            r#"{"path": "a", "x": 1}"#,
+        ],
+    );
+    checker.assert_language(
+        json!({"type": "array", "items": range, "minItems": 1, "maxItems": 2}),
+        &[r#"[{"count": 2, "path": ""}, {"path": "b"}]"#],
+        &[
+            "[]",
+            r#"[{"path": ""}, {"path": ""}, {"path": ""}]"#,
+            r#"[{"path": "a"}]]"#,
+            "[\n{\"path\": \"a\"}]",
+            r#"[{, "path": "a"}]"#,
+        ],
+    );
+    checker.assert_language(json!({"type": "object", "properties": {}}), &["{}"], &[r#"{"a": 1}"#]);
+    checker.assert_language(
+        json!({"type": "object", "properties": {"a\"/\\é": {"type": "null"}}}),
+        &["{}", r#"{"a\"/\\é": null}"#],
+        &[],
+    );
+}
+
+#[test]
+fn schemas_mean_what_the_standard_says() {
+    let mut checker = Checker { engine: engine() };
+    checker.assert_language(json!({"type": "string", "pattern": "[0-9]"}), &[r#""a1""#], &[r#""ab""#]);
+    checker.assert_language(json!({"type": "number"}), &["-0.5", "2e10"], &["1e999", "01"]);
+    checker.assert_language(json!({"type": "integer"}), &["0", "-12"], &["1.5", &"9".repeat(30)]);
+    checker.assert_language(json!(true), &["[1, {\"a\": null}]"], &["[1,"]);
+    let tree = json!({"type": "object", "properties": {"kids": {"type": "array", "items": {"$ref": "#"}}}, "additionalProperties": false});
+    checker.assert_language(tree, &[r#"{"kids": [{"kids": []}, {}]}"#], &[r#"{"kids": [[]]}"#]);
+    let defined =
+        json!({"$defs": {"bit": {"enum": [0, 1]}}, "type": "object", "properties": {"b": {"$ref": "#/$defs/bit"}}});
+    checker.assert_language(defined, &[r#"{"b": 1}"#], &[r#"{"b": 2}"#]);
+}
+
+#[test]
+fn a_schema_beyond_the_grammar_is_relaxed_aloud_and_a_wrong_one_is_refused() {
+    let mut checker = Checker { engine: engine() };
+    let unique = json!({"type": "array", "items": {"type": "integer"}, "uniqueItems": true});
+    assert!(checker.rules(unique.clone()).unwrap().1.unwrap().contains("uniqueItems"));
+    assert!(Schema::new(unique).unwrap().check(&json!([1, 1])).is_err());
+    assert!(checker.rules(json!({"type": "string", "pattern": "^(?!x)"})).unwrap().1.is_some());
+    let long = json!({"type": "object", "properties": {"a": {"type": "array", "items": {"type": "string", "maxLength": 50000}}}});
+    assert!(checker.rules(long).is_ok());
+    for (schema, expected) in [
+        (json!({"properties": {"zip": {"pattern": "("}}}), "/properties/zip/pattern"),
+        (json!({"type": "integer", "minimum": 2, "maximum": 1}), "no value can fit"),
+        (json!({"$ref": "other.json"}), "the schema is invalid"),
+    ] {
+        let message = checker.rules(schema).err().unwrap().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+fn continued(engine: &mut Engine, prompt: &[u32], max_tokens: usize) -> Result<Generation> {
+    let sampler = &mut Sampler::new(Sampling { temperature: 1.0, seed: 3, ..Sampling::default() });
+    engine.generate(Request { prompt, max_tokens, grammar: None, sampler, stop: &AtomicBool::new(false) }, &mut |_| {
+        Ok(())
+    })
+}
+
+#[test]
+fn only_new_tokens_are_processed_and_the_text_is_that_of_a_cold_run() {
+    let mut warm = engine();
+    let mut prompt = warm.tokenizer().encode_text(&"A candle burns in its sconce. ".repeat(70)).unwrap();
+    let first = continued(&mut warm, &prompt, 5).unwrap();
+    assert_eq!((first.usage.reused_tokens, first.ids.len(), first.finish), (0, 5, Finish::Length));
+    prompt.extend(first.ids.iter().chain(&[100, 200, 300]));
+    for (prompt, reused) in [(&prompt[..], prompt.len() - 4), (&prompt[..40], 39)] {
+        let again = continued(&mut warm, prompt, 12).unwrap();
+        assert_eq!(again.usage.reused_tokens, reused);
+        assert_eq!(again.ids, continued(&mut engine(), prompt, 12).unwrap().ids);
+    }
+}
+
+#[test]
+fn the_context_bounds_prompt_and_reply() {
+    let mut engine = Engine { context: 10, ..engine() };
+    assert_eq!(continued(&mut engine, &[500; 8], 99).unwrap().ids.len(), 2);
+    assert!(continued(&mut engine, &[500; 8], 0).unwrap().ids.is_empty());
+    assert!(continued(&mut engine, &[500; 10], 1).err().unwrap().to_string().contains("raise --ctx (up to 8192)"));
+    assert!(continued(&mut engine, &[], 1).err().unwrap().to_string().contains("empty"));
+}

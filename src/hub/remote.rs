@@ -80,12 +80,14 @@ impl Remote {
 
     fn explain(&self, error: HFError) -> anyhow::Error {
         let id = &self.id;
+        let refused = || {
+            anyhow!(
+                "the hub has no model `{id}`, or refuses it; check the name, and set HF_TOKEN if it is private or gated"
+            )
+        };
         match error {
-            HFError::RepoNotFound { .. } | HFError::AuthRequired { .. } | HFError::Forbidden { .. } => {
-                anyhow!(
-                    "the hub has no model `{id}`, or refuses it; check the name, and set HF_TOKEN if it is private or gated"
-                )
-            }
+            HFError::RepoNotFound { .. } | HFError::AuthRequired { .. } | HFError::Forbidden { .. } => refused(),
+            HFError::Http { context } if [401, 403, 404].contains(&context.status.as_u16()) => refused(),
             HFError::Request { source, .. } => self.unreachable(&anyhow!(source).root_cause().to_string()),
             other => anyhow!("can't fetch `{id}`: {}; try again", crate::units::brief(&other.to_string(), 300)),
         }

@@ -1,1 +1,182 @@
+use super::*;
+use crate::testing::Scratch;
+use serde_json::json;
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::sync::atomic::Ordering;
 
+fn prepare(scratch: &Scratch, name: &str, arguments: Value) -> Result<Action> {
+    scratch.toolbox().prepare(&Call { name: name.into(), arguments })
+}
+
+fn run(scratch: &Scratch, name: &str, arguments: Value) -> Result<String> {
+    (prepare(scratch, name, arguments)?.run)(&AtomicBool::new(false))
+}
+
+#[track_caller]
+fn assert_fails(result: Result<String>, expected: &str) {
+    let message = format!("{:#}", result.unwrap_err());
+    assert!(message.contains(expected), "{message}");
+}
+
+#[test]
+fn arguments_are_validated() {
+    let scratch = Scratch::with(&[]);
+    assert_fails(run(&scratch, "read_file", json!({"path": "a", "start": 0})), "/start");
+    assert_fails(run(&scratch, "read_file", json!({})), "\"path\" is a required property");
+    assert_fails(run(&scratch, "fly", json!({})), "no tool named fly");
+}
+
+#[test]
+fn reading_gives_lines_in_bounded_parts() {
+    let long: String = (1..=3000).map(|n| format!("line {n}\n")).collect();
+    let scratch = Scratch::with(&[
+        ("a", "\u{feff}one\ntwo\nthree"),
+        ("long", &long),
+        ("wide", &"é".repeat(99_999)),
+        ("bin", "a\0"),
+        ("d/empty", ""),
+    ]);
+    let read = |arguments| run(&scratch, "read_file", arguments);
+    assert_eq!(read(json!({"path": "a"})).unwrap(), "one\ntwo\nthree");
+    assert_eq!(read(json!({"path": "a", "start": 2, "count": 1})).unwrap(), "two\n");
+    assert_eq!(read(json!({"path": "d/empty"})).unwrap(), "[The file is empty.]");
+    assert!(
+        read(json!({"path": "long"}))
+            .unwrap()
+            .ends_with("line 567\n[These are lines 1 to 567. The rest begins at start 568.]")
+    );
+    assert!(
+        read(json!({"path": "wide"})).unwrap().ends_with("é\n[Line 1 is longer than this. The next line is start 2.]")
+    );
+    assert_fails(read(json!({"path": "a", "start": 9})), "a has only 3 lines");
+    assert_fails(read(json!({"path": "bin"})), "not UTF-8 text");
+    assert_fails(read(json!({"path": "d"})), "is a folder");
+    assert_fails(read(json!({"path": "b"})), "b does not exist");
+    run(&scratch, "shell", json!({"command": "mkfifo pipe"})).unwrap();
+    assert_fails(read(json!({"path": "pipe"})), "not a regular file");
+    assert_eq!(run(&scratch, "grep", json!({"pattern": "x", "path": "pipe"})).unwrap(), "[No line matches.]");
+}
+
+#[test]
+fn searching_honours_gitignore() {
+    let code = "def main():\r\n    Total = 1\r\n";
+    let scratch = Scratch::with(&[
+        (".gitignore", "build/\n"),
+        ("src/app.py", code),
+        ("build/app.py", code),
+        (".git/app.py", code),
+        ("top.py", ""),
+    ]);
+    let ok = |name, arguments| run(&scratch, name, arguments).unwrap();
+    assert_eq!(ok("grep", json!({"pattern": "total = \\d$"})), "src/app.py:2: Total = 1\n");
+    assert_eq!(ok("grep", json!({"pattern": "main(", "path": "src/app.py"})), "src/app.py:1: def main():\n");
+    assert_eq!(ok("find_files", json!({"pattern": "*.py"})), "src/app.py\ntop.py\n");
+    assert_eq!(ok("find_files", json!({"pattern": "APP"})), "src/app.py\n");
+    assert_eq!(ok("list_dir", json!({"path": "src"})), "src/app.py\n");
+    assert_eq!(overview(&scratch.toolbox().environment.workspace), "src/app.py, top.py");
+    fs::write(scratch.path("top.py"), "match\n".repeat(9999)).unwrap();
+    assert!(ok("grep", json!({"pattern": "match"})).ends_with("Ask for something narrower.]"));
+}
+
+#[test]
+fn no_file_tool_leaves_the_workspace() {
+    let scratch = Scratch::with(&[("inside", "fine"), ("../outside/secret", "secret")]);
+    for (link, target) in [
+        ("file", "../outside/secret"),
+        ("folder", "../outside"),
+        ("dangling", "../outside/new"),
+        ("near", "inside"),
+        ("loop", "loop"),
+    ] {
+        symlink(target, scratch.path(link)).unwrap();
+    }
+    let absolute = scratch.path("../outside/secret").canonicalize().unwrap();
+    for path in [
+        "../outside/secret",
+        "file",
+        "folder",
+        "folder/secret",
+        "dangling",
+        "new/../../x",
+        "new/../folder/x",
+        absolute.to_str().unwrap(),
+    ] {
+        let arguments = json!({"path": path, "pattern": "secret", "content": "x", "old": "secret", "new": "x"});
+        for tool in ["read_file", "list_dir", "grep", "write_file", "edit_file"] {
+            assert_fails(run(&scratch, tool, arguments.clone()), "outside the workspace");
+        }
+    }
+    assert_eq!(run(&scratch, "grep", json!({"pattern": "secret"})).unwrap(), "[No line matches.]");
+    assert_eq!(run(&scratch, "find_files", json!({"pattern": "secret"})).unwrap(), "[No file has such a name.]");
+    assert_eq!(run(&scratch, "read_file", json!({"path": "near"})).unwrap(), "fine");
+    assert_fails(run(&scratch, "read_file", json!({"path": "loop"})), "loop");
+}
+
+#[test]
+fn a_change_is_shown_first_and_keeps_the_file_s_form() {
+    let scratch = Scratch::with(&[("run.sh", "a\r\nb\r\nc")]);
+    fs::set_permissions(scratch.path("run.sh"), fs::Permissions::from_mode(0o750)).unwrap();
+    let action = prepare(&scratch, "edit_file", json!({"path": "run.sh", "old": "a\nb", "new": "a\nB"})).unwrap();
+    assert!(action.needs == Allow::Edit && action.preview.unwrap().contains("-b\r\n+B\r\n"));
+    assert_eq!(scratch.read("run.sh"), "a\r\nb\r\nc");
+    (action.run)(&AtomicBool::new(false)).unwrap();
+    assert_eq!(scratch.read("run.sh"), "a\r\nB\r\nc");
+    assert_eq!(fs::metadata(scratch.path("run.sh")).unwrap().permissions().mode() & 0o777, 0o750);
+    assert_eq!(run(&scratch, "write_file", json!({"path": "new/file", "content": "x"})).unwrap(), "Created new/file.");
+    assert_eq!(run(&scratch, "list_dir", json!({})).unwrap(), "new/\nrun.sh\n");
+}
+
+#[test]
+fn an_unclear_or_outdated_change_is_refused() {
+    let scratch = Scratch::with(&[("a", "aaa b")]);
+    let edit = |old: &str| run(&scratch, "edit_file", json!({"path": "a", "old": old, "new": "b"}));
+    for (old, expected) in [("aa", "more than once"), ("z", "old is not in a"), ("", "old is empty"), ("b", "the same")]
+    {
+        assert_fails(edit(old), expected);
+    }
+    let action = prepare(&scratch, "write_file", json!({"path": "a", "content": "ours"})).unwrap();
+    fs::write(scratch.path("a"), b"theirs \xe9").unwrap();
+    assert!((action.run)(&AtomicBool::new(false)).is_err());
+    assert_fails(edit("theirs"), "not UTF-8");
+    assert_eq!(fs::read(scratch.path("a")).unwrap(), b"theirs \xe9");
+}
+
+#[test]
+fn a_command_gives_its_output_and_status() {
+    let scratch = Scratch::with(&[("a", "")]);
+    let shell = |command: &str| run(&scratch, "shell", json!({"command": command}));
+    assert_eq!(shell("ls; echo oops >&2; cat; echo end").unwrap(), "a\noops\nend\n");
+    assert_fails(shell("echo why; exit 3"), "(exit status: 3)\nwhy");
+    let flood = shell("seq 200000").unwrap();
+    assert!(
+        flood.starts_with("1\n2\n")
+            && flood.contains("bytes left out")
+            && flood.ends_with("200000\n")
+            && flood.len() < 5100
+    );
+}
+
+#[test]
+fn a_time_out_or_an_interrupt_kills_the_whole_process_group() {
+    let scratch = Scratch::with(&[]);
+    let command = json!({"command": "(while :; do echo >> beat; sleep 0.02; done) & echo started; sleep 600"});
+    let assert_no_beat = || {
+        fs::remove_file(scratch.path("beat")).unwrap();
+        std::thread::sleep(Duration::from_millis(200));
+        assert!(!scratch.path("beat").exists());
+    };
+    assert_fails(run(&scratch, "shell", command.clone()), "killed after 2s\nstarted");
+    assert_no_beat();
+
+    let (action, stop) = (prepare(&scratch, "shell", command).unwrap(), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        let running = scope.spawn(|| (action.run)(&stop));
+        while !scratch.path("beat").exists() && !running.is_finished() {
+            std::thread::yield_now();
+        }
+        stop.store(true, Ordering::Relaxed);
+        assert_fails(running.join().unwrap(), "stopped by the user");
+    });
+    assert_no_beat();
+}

@@ -1,0 +1,169 @@
+//! Both back ends against candle-transformers' llama, and against their own cold runs.
+
+mod common;
+
+use candle_core::quantized::{GgmlDType, QTensor};
+use candle_core::{DType as Float, Device as CandleDevice, Tensor};
+use candle_transformers::models::llama::{Cache, Llama, LlamaConfig};
+use common::*;
+use rand::prelude::*;
+use rand_chacha::ChaCha8Rng;
+use sconce_models::convert::Quantization;
+use sconce_models::{CacheType, DType, Device, Error, LoadOptions, Logits, Model, Sequence};
+use std::sync::atomic::AtomicBool;
+
+fn reference(checkpoint: &Checkpoint, tokens: &[u32]) -> Vec<f32> {
+    let config: LlamaConfig = serde_json::from_slice(&std::fs::read(checkpoint.path("config.json")).unwrap()).unwrap();
+    let (config, cpu) = (config.into_config(false), &CandleDevice::Cpu);
+    let weights = candle_core::safetensors::load(checkpoint.path("model.safetensors"), cpu).unwrap();
+    let llama = Llama::load(candle_nn::VarBuilder::from_tensors(weights, Float::F32, cpu), &config).unwrap();
+    let input = Tensor::new(tokens, cpu).unwrap().unsqueeze(0).unwrap();
+    let logits = llama.forward(&input, 0, &mut Cache::new(false, Float::F32, &config, cpu).unwrap()).unwrap();
+    logits.flatten_all().unwrap().to_vec1().unwrap()
+}
+
+#[test]
+fn unquantized_logits_match_the_reference_past_4096_positions() {
+    for (tied, lengths) in [(true, [1, 70]), (false, [9, 4200])] {
+        let checkpoint = Checkpoint::new(64, tied);
+        let file = checkpoint.convert(Quantization::F16).unwrap();
+        for tokens in lengths.map(|len| random_tokens(len, 1)) {
+            let expected = reference(&checkpoint, &tokens);
+            for device in DEVICES {
+                let error = error(&cold(&mut load(&file, device), &tokens), &expected);
+                assert!(error < 0.005, "{device:?} after {} tokens is off by {error}", tokens.len());
+            }
+        }
+    }
+}
+
+#[test]
+fn quantized_logits_are_within_their_noise_of_the_reference() {
+    let (checkpoint, tokens) = (Checkpoint::new(256, false), random_tokens(40, 2));
+    let expected = reference(&checkpoint, &tokens);
+    for (quantization, noise) in [(Quantization::Q8_0, 0.05), (Quantization::Q4_K_M, 0.35), (Quantization::Q4_0, 0.4)] {
+        let file = checkpoint.convert(quantization).unwrap();
+        for device in DEVICES {
+            let error = error(&cold(&mut load(&file, device), &tokens), &expected);
+            assert!(error < noise, "{quantization} on {device:?} is off by {error}");
+        }
+    }
+}
+
+#[test]
+fn every_tensor_type_reads_as_candle_reads_it_and_runs_on_both_back_ends() {
+    use GgmlDType as G;
+    let (checkpoint, tokens) = (Checkpoint::new(256, true), random_tokens(9, 3));
+    let file = checkpoint.convert(Quantization::F16).unwrap();
+    let theirs =
+        [G::F32, G::F16, G::BF16, G::Q4_0, G::Q4_1, G::Q5_0, G::Q5_1, G::Q8_0, G::Q2K, G::Q3K, G::Q4K, G::Q5K, G::Q6K];
+    for (dtype, theirs) in DType::ALL.into_iter().zip(theirs) {
+        let mut expected = Vec::new();
+        let retyped = altered(&file, |_, tensors| {
+            for (plan, bytes) in tensors.iter_mut().filter(|(plan, _)| plan.shape.len() == 2) {
+                let floats = Tensor::from_vec(
+                    file.read_floats(&file.tensors[&plan.name]).unwrap(),
+                    &*plan.shape,
+                    &CandleDevice::Cpu,
+                );
+                let quantized = QTensor::quantize(&floats.unwrap(), theirs).unwrap();
+                (plan.dtype, *bytes) = (dtype, quantized.data().unwrap().into());
+                expected = quantized.dequantize(&CandleDevice::Cpu).unwrap().flatten_all().unwrap().to_vec1().unwrap();
+            }
+        });
+        assert!(
+            error(&retyped.read_floats(&retyped.tensors["token_embd.weight"]).unwrap(), &expected) < 1e-6,
+            "{dtype}"
+        );
+        let [ours, candle] = DEVICES.map(|device| cold(&mut load(&retyped, device), &tokens));
+        assert!(error(&ours, &candle) < 0.05, "{dtype}: {}", error(&ours, &candle));
+    }
+}
+
+/// Ours must be the same to the bit. Candle's sums depend on the batch.
+#[track_caller]
+fn assert_same(device: Device, actual: &[f32], expected: &[f32]) {
+    assert!(if device == Device::Cpu { actual == expected } else { error(actual, expected) < 1e-3 }, "{device:?}");
+}
+
+#[test]
+fn any_extending_rewinding_and_forking_gives_cold_logits() {
+    let checkpoint = Checkpoint::new(64, true);
+    for (device, quantization) in [(Device::Cpu, Quantization::Q4_0), (Device::CandleCpu, Quantization::F16)] {
+        let mut model = load(&checkpoint.convert(quantization).unwrap(), device);
+        let (mut states, rng) = (vec![model.new_state()], &mut ChaCha8Rng::seed_from_u64(4));
+        for round in 0..80 {
+            let index = rng.random_range(0..states.len());
+            if round % 15 == 14 {
+                states.push(states[index].clone());
+            }
+            let state = &mut states[index];
+            if rng.random_bool(0.3) {
+                state.rewind(rng.random_range(0..=state.tokens().len()));
+            }
+            let warm = feed(
+                &mut model,
+                state,
+                &random_tokens(*[1, 1, 3, 5, 60, 130].choose(rng).unwrap(), round),
+                Logits::Last,
+            );
+            assert_same(device, &warm, &cold(&mut model, state.tokens()));
+        }
+    }
+}
+
+#[test]
+fn a_batch_gives_each_sequence_what_it_would_get_alone() {
+    let checkpoint = Checkpoint::new(64, true);
+    let (file, tokens) = (checkpoint.convert(Quantization::F16).unwrap(), random_tokens(80, 5));
+    for device in DEVICES {
+        let mut model = load(&file, device);
+        let [mut first, mut second, mut third] = [(); 3].map(|()| model.new_state());
+        feed(&mut model, &mut third, &tokens[..70], Logits::None);
+        let mut batch = [
+            Sequence { state: &mut first, tokens: &tokens[..7], logits: Logits::Last },
+            Sequence { state: &mut second, tokens: &tokens[..9], logits: Logits::None },
+            Sequence { state: &mut third, tokens: &tokens[70..73], logits: Logits::All },
+        ];
+        let mut logits = model.forward(&mut batch, &AtomicBool::new(false)).unwrap().to_vec();
+        logits.extend(feed(&mut model, &mut second, &tokens[9..10], Logits::Last));
+        let alone: Vec<f32> =
+            [7, 71, 72, 73, 10].into_iter().flat_map(|len| cold(&mut model, &tokens[..len])).collect();
+        assert_same(device, &logits, &alone);
+    }
+}
+
+#[test]
+fn the_thread_count_changes_no_bit_and_a_q8_cache_little() {
+    let checkpoint = Checkpoint::new(256, true);
+    let (file, tokens) = (checkpoint.convert(Quantization::Q4_K_M).unwrap(), random_tokens(515, 6));
+    let run = |threads, cache_type| {
+        cold(
+            &mut Model::load(
+                &file,
+                &LoadOptions { device: Device::Cpu, threads, cache_type, ..LoadOptions::default() },
+            )
+            .unwrap(),
+            &tokens,
+        )
+    };
+    assert_eq!(run(1, CacheType::F16), run(5, CacheType::F16));
+    assert!((1e-6..0.08).contains(&error(&run(2, CacheType::Q8), &run(2, CacheType::F16))));
+}
+
+#[test]
+fn a_refused_or_interrupted_pass_leaves_the_state_as_it_was() {
+    let checkpoint = Checkpoint::new(64, true);
+    let file = checkpoint.convert(Quantization::F16).unwrap();
+    let (mut model, mut other) = (load(&file, Device::Cpu), load(&file, Device::CandleCpu));
+    let state = &mut model.new_state();
+    feed(&mut model, state, &[1, 2], Logits::None);
+    let mut attempt = |model: &mut Model, tokens: &[u32], stop: bool| {
+        model.forward(&mut [Sequence { state, tokens, logits: Logits::Last }], &AtomicBool::new(stop)).unwrap_err()
+    };
+    assert!(matches!(attempt(&mut model, &[9], true), Error::Interrupted));
+    assert!(attempt(&mut model, &[], false).to_string().contains("at least one token"));
+    assert!(attempt(&mut model, &[9999], false).to_string().contains("outside the model's vocabulary"));
+    assert!(attempt(&mut other, &[9], false).to_string().contains("another model"));
+    assert_eq!(feed(&mut model, state, &[3], Logits::Last), cold(&mut model, &[1, 2, 3]));
+}

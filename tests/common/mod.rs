@@ -1,0 +1,100 @@
+//! Runs the real binary in a scratch folder, with a home of its own.
+#![allow(dead_code)]
+
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+use tempfile::TempDir;
+
+/// Where downloads are kept from one test run to the next.
+pub fn downloads() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-home")
+}
+
+/// The path of SmolLM2-135M, pulled on first use.
+pub static SMALL_MODEL: LazyLock<String> = LazyLock::new(|| {
+    let output = finish(sconce(&downloads()).args(["model", "pull", "smollm2-135m"]));
+    output.success().trim().to_owned()
+});
+
+/// The binary, without the settings of whoever runs the tests.
+fn sconce(home: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sconce"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("SCONCE_")) {
+        command.env_remove(name);
+    }
+    command.env("SCONCE_HOME", home).env_remove("CLICOLOR_FORCE").stdin(Stdio::null());
+    command
+}
+
+pub struct Output {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn finish(command: &mut Command) -> Output {
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Output { status: output.status.code(), stdout, stderr }
+}
+
+impl Output {
+    #[track_caller]
+    pub fn success(&self) -> &str {
+        assert_eq!(self.status, Some(0), "{}", self.stderr);
+        &self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(self.success()).unwrap()
+    }
+
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Exit status 1, and nothing but one line that has `expected`.
+    #[track_caller]
+    pub fn assert_one_error(&self, expected: &str) {
+        let one_line = self.stderr.starts_with("error: ") && self.stderr.lines().count() == 1;
+        assert!(
+            self.status == Some(1) && one_line && self.stderr.contains(expected) && self.stdout.is_empty(),
+            "{}",
+            self.stderr
+        );
+    }
+}
+
+pub struct Place(TempDir);
+
+impl Place {
+    pub fn new() -> Self {
+        let place = Self(TempDir::new().unwrap());
+        ["home", "work"].iter().for_each(|folder| std::fs::create_dir(place.0.path().join(folder)).unwrap());
+        place
+    }
+
+    /// A path in the working folder. The home is `../home`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join("work").join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// Offline, with the small model as the default.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = sconce(&self.0.path().join("home"));
+        command.current_dir(self.path("")).env("SCONCE_MODEL", &*SMALL_MODEL).env("SCONCE_THREADS", "1");
+        command.env("HF_HUB_OFFLINE", "1").env("HF_HOME", self.path("../hub-cache")).args(args);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Output {
+        finish(&mut self.command(args))
+    }
+}

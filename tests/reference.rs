@@ -1,0 +1,65 @@
+//! Real weights: SmolLM2-135M's checkpoint through our conversion and both back ends, against
+//! candle-transformers' unquantized llama.
+
+mod common;
+
+use candle_core::{DType, Tensor};
+use candle_transformers::models::llama::{Cache, Llama, LlamaConfig};
+use common::Place;
+use sconce_models::{Device, LoadOptions, Logits, Model, Sequence, gguf::Gguf, tokenizer::Tokenizer};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+
+fn checkpoint() -> PathBuf {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let client = hf_hub::HFClient::builder().cache_dir(common::downloads().join("checkpoints")).build().unwrap();
+    let repo = client.model("HuggingFaceTB", "SmolLM2-135M-Instruct");
+    let fetch = |name: &str, cached: bool| {
+        runtime.block_on(repo.download_file().filename(name).local_files_only(cached).send())
+    };
+    let files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"];
+    files.map(|name| fetch(name, true).or_else(|_| fetch(name, false)).unwrap())[0].parent().unwrap().into()
+}
+
+fn reference(folder: &Path, tokens: &[u32]) -> Vec<f32> {
+    let config: LlamaConfig = serde_json::from_slice(&std::fs::read(folder.join("config.json")).unwrap()).unwrap();
+    let (config, cpu) = (config.into_config(false), &candle_core::Device::Cpu);
+    let weights = candle_nn::VarBuilder::from_buffered_safetensors(
+        std::fs::read(folder.join("model.safetensors")).unwrap(),
+        DType::F32,
+        cpu,
+    );
+    let (llama, cache) =
+        (Llama::load(weights.unwrap(), &config).unwrap(), &mut Cache::new(false, DType::F32, &config, cpu).unwrap());
+    let logits = llama.forward(&Tensor::new(tokens, cpu).unwrap().unsqueeze(0).unwrap(), 0, cache).unwrap();
+    logits.flatten_all().unwrap().to_vec1().unwrap()
+}
+
+fn log_probabilities(logits: &[f32]) -> Vec<f64> {
+    let total = logits.iter().map(|logit| f64::from(*logit).exp()).sum::<f64>().ln();
+    logits.iter().map(|logit| f64::from(*logit) - total).collect()
+}
+
+#[test]
+fn both_back_ends_predict_what_the_reference_predicts() {
+    let (place, folder) = (Place::new(), checkpoint());
+    let text = "A sconce is a bracket on a wall that holds a candle or a lamp. In 1850, a large house might have had";
+    // The bounds are on the Kullback-Leibler divergence, in nats.
+    for (quantization, bound) in [("F16", 1e-4), ("Q8_0", 0.02), ("Q4_K_M", 0.15)] {
+        let pulled = place.run(&["model", "pull", &format!("{}:{quantization}", folder.display())]);
+        let file = Gguf::open(Path::new(pulled.success().trim())).unwrap();
+        let tokens = Tokenizer::from_gguf(&file).unwrap().encode_text(text).unwrap();
+        let expected = log_probabilities(&reference(&folder, &tokens));
+        for device in [Device::Cpu, Device::CandleCpu] {
+            let mut model = Model::load(&file, &LoadOptions { device, ..LoadOptions::default() }).unwrap();
+            let (state, stop) = (&mut model.new_state(), &AtomicBool::new(false));
+            let (prompt, last) = tokens.split_at(tokens.len() - 1);
+            model.forward(&mut [Sequence { state, tokens: prompt, logits: Logits::None }], stop).unwrap();
+            let actual = log_probabilities(
+                model.forward(&mut [Sequence { state, tokens: last, logits: Logits::Last }], stop).unwrap(),
+            );
+            let divergence: f64 = expected.iter().zip(actual).map(|(p, q)| p.exp() * (p - q)).sum();
+            assert!(divergence < bound, "{quantization} on {device:?} diverges by {divergence}");
+        }
+    }
+}
