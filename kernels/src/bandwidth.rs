@@ -8,20 +8,25 @@ use std::time::Instant;
 const CHUNK: usize = 1 << 20;
 
 impl Cpu {
-    /// Bytes a second: the best over several ways of streaming through a buffer of about `bytes`.
+    /// Bytes a second: the median of five passes over a buffer of about `bytes`, read in the best way.
     pub fn read_bandwidth(&mut self, bytes: usize) -> std::io::Result<f64> {
         let chunks = (bytes / CHUNK).max(1);
         let mut buffer = Region::new(chunks * CHUNK)?;
         self.pool.for_chunks(&mut buffer, CHUNK, |_, chunk, _| chunk.fill(1));
-        let (isa, mut best) = (self.isa, 0f64);
-        for streams in [1, 2, 4, 8].repeat(3) {
+        let isa = self.isa;
+        let mut pass = |streams: usize| {
             let start = Instant::now();
             self.pool.run(chunks, |piece, _| {
                 dispatch!(isa, s => read(s, &buffer[piece.start * CHUNK..piece.end * CHUNK], streams));
             });
-            best = best.max(buffer.len() as f64 / start.elapsed().as_secs_f64());
-        }
-        Ok(best)
+            buffer.len() as f64 / start.elapsed().as_secs_f64()
+        };
+        let median = |streams: usize| {
+            let mut rates = [streams; 5].map(&mut pass);
+            rates.sort_by(f64::total_cmp);
+            rates[2]
+        };
+        Ok([1, 2, 4].map(median).into_iter().fold(0.0, f64::max))
     }
 }
 

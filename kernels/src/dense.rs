@@ -122,9 +122,11 @@ impl Product<'_> {
                     prefetch(self.ahead.wrapping_add(line * 64));
                 }
                 self.ahead = self.ahead.wrapping_add(tile_bytes);
-                for v in 0..VECTORS {
-                    let values = E::load(s, &bytes[v * S::LANES * E::BYTES..]);
-                    for row in 0..ROWS {
+                // The shorter side of the tile is the one that waits in registers.
+                for outer in 0..const { if ROWS < VECTORS { VECTORS } else { ROWS } } {
+                    for inner in 0..const { if ROWS < VECTORS { ROWS } else { VECTORS } } {
+                        let (row, v) = if ROWS < VECTORS { (inner, outer) } else { (outer, inner) };
+                        let values = E::load(s, &bytes[v * S::LANES * E::BYTES..]);
                         sums[row][v] = s.fma(s.fsplat(left[row][k]), values, sums[row][v]);
                     }
                 }

@@ -1,14 +1,15 @@
 //! The one thread pool.
 //!
-//! A job is a range of indices that threads claim in shrinking pieces. The caller works too, and
-//! waits only for pieces that were claimed, so a thread that the system has set aside holds up
-//! nothing unless it is in the middle of a piece.
+//! A job is a range of indices, dealt out in equal parts. Each thread works through its own part from
+//! the front, so that it reads memory in one stream, and then takes from the back of the others'.
+//! The caller works too, and waits only for pieces that were claimed, so a thread that the system
+//! has set aside holds up nothing unless it is in the middle of a piece.
 
 use crate::memory::Shared;
 use std::cell::UnsafeCell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -25,9 +26,35 @@ pub fn default_threads() -> usize {
 
 type Work<'a> = dyn Fn(Range<usize>, usize) + Sync + 'a;
 
-struct Job {
-    work: &'static Work<'static>,
-    count: usize,
+/// One thread's unclaimed indices: the start in the low half, and the end in the high half.
+#[derive(Default)]
+#[repr(align(128))]
+struct Part(AtomicU64);
+
+impl Part {
+    fn encode(range: Range<usize>) -> u64 {
+        range.start as u64 | (range.end as u64) << 32
+    }
+
+    fn decode(bits: u64) -> Range<usize> {
+        bits as u32 as usize..(bits >> 32) as usize
+    }
+
+    fn is_empty(&self) -> bool {
+        Self::decode(self.0.load(SeqCst)).is_empty()
+    }
+
+    /// Takes a quarter of what is left.
+    fn claim(&self, from_front: bool) -> Option<Range<usize>> {
+        let split = |bits: u64| {
+            let Range { start, end } = Self::decode(bits);
+            let len = (end - start).div_ceil(4);
+            if from_front { (start..start + len, start + len..end) } else { (end - len..end, start..end - len) }
+        };
+        let rest =
+            |bits: u64| Some(split(bits)).filter(|(piece, _)| !piece.is_empty()).map(|(_, rest)| Self::encode(rest));
+        self.0.fetch_update(SeqCst, SeqCst, rest).ok().map(|bits| split(bits).0)
+    }
 }
 
 /// Where threads wait for a condition: spinning at first, then asleep.
@@ -71,10 +98,9 @@ impl Gate {
 }
 
 struct Board {
-    job: UnsafeCell<Job>,
-    unclaimed: AtomicUsize,
+    job: UnsafeCell<&'static Work<'static>>,
+    parts: Vec<Part>,
     unfinished: AtomicUsize,
-    threads: usize,
     panicked: AtomicBool,
     closed: AtomicBool,
     posted: Gate,
@@ -86,17 +112,16 @@ unsafe impl Sync for Board {}
 
 impl Board {
     fn work(&self, worker: usize) {
-        let piece = |left: usize| (left / (2 * self.threads)).max(1);
-        let claim = |left: usize| left.checked_sub(piece(left));
         let mut done = 0;
-        while let Ok(left) = self.unclaimed.fetch_update(SeqCst, SeqCst, claim) {
-            // SAFETY: `run` neither returns nor posts another job until this piece is counted as finished.
-            let job = unsafe { &*self.job.get() };
-            let start = job.count - left;
-            if catch_unwind(AssertUnwindSafe(|| (job.work)(start..start + piece(left), worker))).is_err() {
-                self.panicked.store(true, SeqCst);
+        for owner in (worker..self.parts.len()).chain(0..worker) {
+            while let Some(piece) = self.parts[owner].claim(owner == worker) {
+                // SAFETY: `run` neither returns nor posts another job until this piece is counted as finished.
+                let job = unsafe { *self.job.get() };
+                done += piece.len();
+                if catch_unwind(AssertUnwindSafe(|| job(piece, worker))).is_err() {
+                    self.panicked.store(true, SeqCst);
+                }
             }
-            done += piece(left);
         }
         if done > 0 && self.unfinished.fetch_sub(done, SeqCst) == done {
             self.finished.wake();
@@ -113,10 +138,10 @@ impl Pool {
     /// A pool of `threads` threads, the caller's among them.
     pub fn new(threads: usize) -> std::io::Result<Self> {
         let board = Arc::new(Board {
-            job: UnsafeCell::new(Job { work: &|_, _| {}, count: 0 }),
-            unclaimed: AtomicUsize::new(0),
+            job: UnsafeCell::new(&|_, _| {}),
+            parts: (0..threads.max(1)).map(|_| Part::default()).collect(),
             unfinished: AtomicUsize::new(0),
-            threads: threads.max(1),
+
             panicked: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             posted: Gate::default(),
@@ -128,7 +153,7 @@ impl Pool {
             pool.workers.push(thread::Builder::new().name(format!("sconce-{worker}")).spawn(move || {
                 while !board.closed.load(SeqCst) {
                     board.work(worker);
-                    board.posted.wait(|| board.unclaimed.load(SeqCst) > 0 || board.closed.load(SeqCst));
+                    board.posted.wait(|| !board.parts[worker].is_empty() || board.closed.load(SeqCst));
                 }
             })?);
         }
@@ -136,7 +161,7 @@ impl Pool {
     }
 
     pub fn threads(&self) -> usize {
-        self.board.threads
+        self.board.parts.len()
     }
 
     /// Calls `work(piece, worker)` on disjoint pieces that cover `0..count`.
@@ -144,15 +169,18 @@ impl Pool {
         if count <= 1 || self.workers.is_empty() {
             return work(0..count, 0);
         }
+        assert!(u32::try_from(count).is_ok());
         let board = &*self.board;
         // SAFETY: `&mut self` means that the last job has finished, so nothing reads the slot.
         // `work` is called only for claimed pieces, and we wait for all of them before it is dropped.
-        unsafe {
-            let work = std::mem::transmute::<&Work<'_>, &'static Work<'static>>(&work);
-            *board.job.get() = Job { work, count };
-        }
+        unsafe { *board.job.get() = std::mem::transmute::<&Work<'_>, &'static Work<'static>>(&work) };
         board.unfinished.store(count, Relaxed);
-        board.unclaimed.store(count, SeqCst);
+        let boundary = |index: usize| (count * index).div_ceil(board.parts.len());
+        for (index, part) in board.parts.iter().enumerate().rev() {
+            part.0.store(Part::encode(boundary(index)..boundary(index + 1)), Release);
+        }
+        // One fence for all the parts lets their cache lines travel at the same time.
+        std::sync::atomic::fence(SeqCst);
         board.posted.wake();
         board.work(0);
         board.finished.wait(|| board.unfinished.load(SeqCst) == 0);

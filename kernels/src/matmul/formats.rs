@@ -7,6 +7,14 @@ use super::matrix::PANEL_ROWS;
 use crate::dtype::{DType, IQ4_VALUES};
 use crate::simd::Simd;
 
+/// A value's place in its block, split so that all arithmetic on `within` is done at compile time.
+#[derive(Clone, Copy)]
+pub(crate) struct Index {
+    /// The first value of its group.
+    pub group: usize,
+    pub within: usize,
+}
+
 /// One vector's worth of rows in one block of a panel.
 #[derive(Clone, Copy)]
 pub(crate) struct Fields<'a, S> {
@@ -30,15 +38,15 @@ impl<S: Simd> Fields<'_, S> {
     #[inline(always)]
     fn bits(self, at: usize, from: usize, count: usize, to: usize) -> S::Ints {
         let (s, word) = (self.s, self.word(at));
-        let moved = if from >= to { s.shr(word, from - to) } else { s.shl(word, to - from) };
-        s.and(moved, s.splat((((1 << count) - 1) << to) * 0x0101_0101))
+        s.and(s.shl(s.shr(word, from), to), s.splat((((1 << count) - 1) << to) * 0x0101_0101))
     }
 
-    /// Values `i..i + 4` of a field stored in runs of `width` bytes, lowest bits first, moved to bit `to`.
+    /// Four values of a field that is stored in runs of `width` bytes, lowest bits first, moved to bit `to`.
     #[inline(always)]
-    fn run(self, start: usize, width: usize, count: usize, i: usize, to: usize) -> S::Ints {
+    fn run(self, start: usize, width: usize, count: usize, i: Index, to: usize) -> S::Ints {
         let per_run = width * 8 / count;
-        self.bits(start + i / per_run * width + i % width, i % per_run / width * count, count, to)
+        let at = start + i.group / per_run * width + i.group % width + i.within % width;
+        self.bits(at, (i.group % per_run / width + i.within / width) * count, count, to)
     }
 
     /// Four of the 6-bit scales (`which` 0) or mins (`which` 1) of Q4_K and Q5_K.
@@ -75,9 +83,11 @@ pub(crate) trait Format {
     const BLOCK: usize = Self::DTYPE.block_len();
     const GROUPS: usize = Self::BLOCK / Self::GROUP;
     const WIDE: bool = Self::OFFSET == 128;
+    /// Whether codes share bytes.
+    const IS_PACKED: bool = !matches!(Self::DTYPE, DType::Q8_0);
 
-    /// The codes of values `i..i + 4`.
-    fn codes<S: Simd>(f: Fields<S>, i: usize) -> S::Ints;
+    /// The codes of four values from `i`.
+    fn codes<S: Simd>(f: Fields<S>, i: Index) -> S::Ints;
 
     #[inline(always)]
     fn scale<S: Simd>(f: Fields<S>) -> S::Floats {
@@ -105,7 +115,7 @@ pub(crate) trait Format {
 macro_rules! formats {
     ($($name:ident {
         $(const $constant:ident: $type:ty = $value:expr;)*
-        $(fn $method:ident($f:ident $(, $index:ident)?) -> $result:ident $body:block)*
+        $(fn $method:ident($f:ident $(, $index:ident: $kind:ty)?) -> $result:ident $body:block)*
     })*) => {$(
         #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
         pub(crate) struct $name;
@@ -113,7 +123,7 @@ macro_rules! formats {
         impl Format for $name {
             const DTYPE: DType = DType::$name;
             $(const $constant: $type = $value;)*
-            $(#[inline(always)] fn $method<S: Simd>($f: Fields<S> $(, $index: usize)?) -> S::$result $body)*
+            $(#[inline(always)] fn $method<S: Simd>($f: Fields<S> $(, $index: $kind)?) -> S::$result $body)*
         }
     )*};
 }
@@ -121,72 +131,72 @@ macro_rules! formats {
 formats! {
     Q4_0 {
         const OFFSET: i32 = 8;
-        fn codes(f, i) -> Ints { f.run(2, 16, 4, i, 0) }
+        fn codes(f, i: Index) -> Ints { f.run(2, 16, 4, i, 0) }
     }
     Q4_1 {
         const OFFSET: i32 = 0;
         const HAS_MIN: bool = true;
-        fn codes(f, i) -> Ints { f.run(4, 16, 4, i, 0) }
+        fn codes(f, i: Index) -> Ints { f.run(4, 16, 4, i, 0) }
         fn min(f) -> Floats { f.half(2) }
     }
     Q5_0 {
         const OFFSET: i32 = 16;
-        fn codes(f, i) -> Ints { f.s.or(f.run(6, 16, 4, i, 0), f.bits(2, i / 4, 1, 4)) }
+        fn codes(f, i: Index) -> Ints { f.s.or(f.run(6, 16, 4, i, 0), f.bits(2, i.within / 4, 1, 4)) }
     }
     // The type has no offset. Giving it one, and the min its opposite, keeps sums within 16 bits.
     Q5_1 {
         const OFFSET: i32 = 16;
         const HAS_MIN: bool = true;
-        fn codes(f, i) -> Ints { f.s.or(f.run(8, 16, 4, i, 0), f.bits(4, i / 4, 1, 4)) }
+        fn codes(f, i: Index) -> Ints { f.s.or(f.run(8, 16, 4, i, 0), f.bits(4, i.within / 4, 1, 4)) }
         fn min(f) -> Floats { f.s.fma(f.half(0), f.s.fsplat(16.0), f.half(2)) }
     }
     Q8_0 {
         const OFFSET: i32 = 128;
-        fn codes(f, i) -> Ints { f.word(2 + i) }
+        fn codes(f, i: Index) -> Ints { f.word(2 + i.within) }
     }
     IQ4_NL {
         const OFFSET: i32 = 128;
-        fn codes(f, i) -> Ints { f.iq4(f.run(2, 16, 4, i, 0)) }
+        fn codes(f, i: Index) -> Ints { f.iq4(f.run(2, 16, 4, i, 0)) }
     }
     Q2_K {
         const OFFSET: i32 = 0;
         const GROUP: usize = 16;
         const HAS_MIN: bool = true;
-        fn codes(f, i) -> Ints { f.run(16, 32, 2, i, 0) }
-        fn group_scales(f, quad) -> Ints { f.bits(4 * quad, 0, 4, 0) }
-        fn group_mins(f, quad) -> Ints { f.bits(4 * quad, 4, 4, 0) }
+        fn codes(f, i: Index) -> Ints { f.run(16, 32, 2, i, 0) }
+        fn group_scales(f, quad: usize) -> Ints { f.bits(4 * quad, 0, 4, 0) }
+        fn group_mins(f, quad: usize) -> Ints { f.bits(4 * quad, 4, 4, 0) }
     }
     Q3_K {
         const OFFSET: i32 = 4;
         const GROUP: usize = 16;
-        fn codes(f, i) -> Ints { f.s.or(f.run(32, 32, 2, i, 0), f.run(0, 32, 1, i, 2)) }
-        fn group_scales(f, quad) -> Ints { f.centred(f.s.or(f.run(96, 8, 4, 4 * quad, 0), f.run(104, 4, 2, 4 * quad, 4))) }
+        fn codes(f, i: Index) -> Ints { f.s.or(f.run(32, 32, 2, i, 0), f.run(0, 32, 1, i, 2)) }
+        fn group_scales(f, quad: usize) -> Ints { f.centred(f.s.or(f.bits(96 + quad % 2 * 4, quad / 2 * 4, 4, 0), f.bits(104, 2 * quad, 2, 4))) }
     }
     Q4_K {
         const OFFSET: i32 = 0;
         const HAS_MIN: bool = true;
-        fn codes(f, i) -> Ints { f.run(16, 32, 4, i, 0) }
-        fn group_scales(f, quad) -> Ints { f.six_bits(quad, 0) }
-        fn group_mins(f, quad) -> Ints { f.six_bits(quad, 1) }
+        fn codes(f, i: Index) -> Ints { f.run(16, 32, 4, i, 0) }
+        fn group_scales(f, quad: usize) -> Ints { f.six_bits(quad, 0) }
+        fn group_mins(f, quad: usize) -> Ints { f.six_bits(quad, 1) }
     }
     Q5_K {
         const OFFSET: i32 = 0;
         const HAS_MIN: bool = true;
         const OVERFLOWS_HALVES: bool = true;
-        fn codes(f, i) -> Ints { f.s.or(f.run(48, 32, 4, i, 0), f.run(16, 32, 1, i, 4)) }
-        fn group_scales(f, quad) -> Ints { f.six_bits(quad, 0) }
-        fn group_mins(f, quad) -> Ints { f.six_bits(quad, 1) }
+        fn codes(f, i: Index) -> Ints { f.s.or(f.run(48, 32, 4, i, 0), f.run(16, 32, 1, i, 4)) }
+        fn group_scales(f, quad: usize) -> Ints { f.six_bits(quad, 0) }
+        fn group_mins(f, quad: usize) -> Ints { f.six_bits(quad, 1) }
     }
     Q6_K {
         const OFFSET: i32 = 32;
         const GROUP: usize = 16;
-        fn codes(f, i) -> Ints { f.s.or(f.run(0, 64, 4, i, 0), f.run(128, 32, 2, i, 4)) }
-        fn group_scales(f, quad) -> Ints { f.word(192 + 4 * quad) }
+        fn codes(f, i: Index) -> Ints { f.s.or(f.run(0, 64, 4, i, 0), f.run(128, 32, 2, i, 4)) }
+        fn group_scales(f, quad: usize) -> Ints { f.word(192 + 4 * quad) }
     }
     IQ4_XS {
         const OFFSET: i32 = 128;
-        fn codes(f, i) -> Ints { f.iq4(f.run(8, 16, 4, i, 0)) }
-        fn group_scales(f, quad) -> Ints {
+        fn codes(f, i: Index) -> Ints { f.iq4(f.run(8, 16, 4, i, 0)) }
+        fn group_scales(f, quad: usize) -> Ints {
             let s = f.s;
             let low = s.shr(f.word(4), 16 * quad);
             let high = s.shr(s.load_u16(&f.block[2 * PANEL_ROWS + f.first_row * 2..]), 8 * quad);

@@ -44,9 +44,10 @@ impl Cpu {
             for task in piece {
                 let (tokens, panel) = (plan.chunk(task / up.panels()), task % up.panels());
                 let len = tokens.len() * PANEL_ROWS;
-                let (gates, ups) = scratch.get(2 * len).split_at_mut(len);
-                plan.multiply(0, panel, &tokens, gates);
-                plan.multiply(1, panel, &tokens, ups);
+                let (spare, results) = scratch.get(plan.spare_len() + 2 * len).split_at_mut(plan.spare_len());
+                let (gates, ups) = results.split_at_mut(len);
+                plan.multiply(0, panel, &tokens, spare, gates);
+                plan.multiply(1, panel, &tokens, spare, ups);
                 dispatch!(isa, s => {
                     apply_gate(s, gates, ups);
                     // SAFETY: no other task has this panel and these tokens.
@@ -73,8 +74,8 @@ impl Cpu {
                     panel -= matrices[target].panels();
                     target += 1;
                 }
-                let results = scratch.get(tokens.len() * PANEL_ROWS);
-                plan.multiply(target, panel, &tokens, results);
+                let (spare, results) = scratch.get(plan.spare_len() + tokens.len() * PANEL_ROWS).split_at_mut(plan.spare_len());
+                plan.multiply(target, panel, &tokens, spare, results);
                 // SAFETY: no other task has this target's panel and these tokens.
                 dispatch!(isa, _s => unsafe { scatter(results, &outs[target], matrices[target].rows(), panel, &tokens, add) });
             }
@@ -123,15 +124,20 @@ impl<'a, const N: usize> Plan<'a, N> {
         index * self.chunk_tokens..self.tokens.min((index + 1) * self.chunk_tokens)
     }
 
+    /// Words that hold one unpacked panel.
+    fn spare_len(&self) -> usize {
+        self.matrices[0].columns() * PANEL_ROWS / 4
+    }
+
     /// Writes 32 results for each of `tokens`.
-    fn multiply(&self, target: usize, panel: usize, tokens: &Range<usize>, out: &mut [f32]) {
+    fn multiply(&self, target: usize, panel: usize, tokens: &Range<usize>, spare: &mut [f32], out: &mut [f32]) {
         let matrix = self.matrices[target];
         let (weights, columns) = (matrix.panel(panel), matrix.columns());
         let words = token_words(matrix.dtype(), columns);
         let records = &self.quantized[target][tokens.start * words..tokens.end * words];
         let floats = &self.input[tokens.start * columns..tokens.end * columns];
         by_type!(matrix.dtype(),
-            F => dispatch!(self.isa, s => tile::multiply::<_, F>(s, weights, records, out)),
+            F => dispatch!(self.isa, s => tile::multiply::<_, F>(s, weights, records, spare, out)),
             E => dispatch!(self.isa, s => multiply_floats::<_, E>(s, weights, floats, columns, out)))
     }
 }
