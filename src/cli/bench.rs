@@ -59,13 +59,13 @@ fn measure_speed(setup: &Setup, args: &BenchArgs, models: &[(String, PathBuf)]) 
                     if !measurements.is_empty() {
                         bench::reset_peak_memory();
                     }
-                    measurements.push(subject.measure(Workload {
-                        prompt,
-                        decode: args.decode.0,
-                        depth,
-                        runs: args.runs.0,
-                        profile: args.profile,
-                    })?);
+                    let workload =
+                        Workload { prompt, decode: args.decode.0, depth, runs: args.runs.0, profile: args.profile };
+                    let measurement = subject.measure(workload)?;
+                    if args.json {
+                        bars.above(|| print::json(&measurement))?;
+                    }
+                    measurements.push(measurement);
                 }
             }
         }
@@ -81,8 +81,11 @@ fn measure_speed(setup: &Setup, args: &BenchArgs, models: &[(String, PathBuf)]) 
 }
 
 fn report_speed(args: &BenchArgs, measurements: &[Measurement]) -> Result<()> {
-    let records = measurements.iter().map(serde_json::to_value).collect::<Result<Vec<_>, _>>()?;
-    print_records(args, &records, || speed_table(measurements))?;
+    // JSON lines have been printed as they came.
+    if !args.json {
+        let records = measurements.iter().map(serde_json::to_value).collect::<Result<Vec<_>, _>>()?;
+        print_records(args, &records, || speed_table(measurements))?;
+    }
     for measurement in measurements.iter().filter(|_| args.profile && !args.json) {
         let Measurement { model, threads, depth, prompt_tokens, profile, .. } = measurement;
         let text = format!(

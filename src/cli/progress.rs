@@ -13,6 +13,11 @@ const NOTEWORTHY: u64 = 20_000_000;
 pub struct Bars(Mutex<Option<ProgressBar>>);
 
 impl Bars {
+    /// Lets `print` write without tearing the bar.
+    pub fn above<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.current().clone().unwrap_or_else(ProgressBar::hidden).suspend(print)
+    }
+
     fn current(&self) -> MutexGuard<'_, Option<ProgressBar>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,6 +1,7 @@
 //! Turns a Hugging Face llama checkpoint into a standard GGUF file.
 
 mod checkpoint;
+mod q4_k;
 mod quantize;
 mod vocabulary;
 

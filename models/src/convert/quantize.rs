@@ -80,12 +80,10 @@ impl Role {
 
 /// Rounds whole rows of `columns` values to `dtype`.
 pub(super) fn encode(values: &[f32], columns: usize, dtype: DType) -> Result<Vec<u8>> {
+    if dtype == DType::Q4_K {
+        return Ok(super::q4_k::encode(values));
+    }
     let rows = Tensor::from_slice(values, (values.len() / columns, columns), &Device::Cpu)?;
     let target = candle_type(dtype).expect("each type of our mixes is one of candle's");
-    let quantized = match dtype {
-        // With equal weights, this path has the better search for scales.
-        DType::Q4_K => QTensor::quantize_imatrix(&rows, &vec![1.0; columns], target)?,
-        _ => QTensor::quantize(&rows, target)?,
-    };
-    Ok(quantized.data()?.into_owned())
+    Ok(QTensor::quantize(&rows, target)?.data()?.into_owned())
 }
