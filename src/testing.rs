@@ -1,6 +1,6 @@
 //! What the tests of several layers share.
 
-use crate::engine::Engine;
+use crate::engine::{Engine, EngineOptions};
 use crate::hub::{ModelName, Reporter, Store};
 use crate::policy::Workspace;
 use crate::tools::{self, Environment, Toolbox};
@@ -26,8 +26,12 @@ pub static SMALL_MODEL: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 /// One thread, because tests run side by side.
+pub fn options() -> EngineOptions {
+    EngineOptions::new(LoadOptions { device: Device::Cpu, threads: 1, ..LoadOptions::default() })
+}
+
 pub fn engine_at(path: &Path) -> Engine {
-    Engine::load(path, &LoadOptions { device: Device::Cpu, threads: 1, ..LoadOptions::default() }, None).unwrap()
+    Engine::load(path, &options()).unwrap()
 }
 
 pub fn engine() -> Engine {

@@ -218,3 +218,51 @@ fn perplexity_is_low_for_what_can_be_predicted() {
     );
     measure("Short.".into()).assert_one_error("one chunk needs 64");
 }
+
+#[test]
+fn a_second_process_starts_warm_even_after_a_kill_and_removing_a_session_removes_its_state() {
+    let place = Place::new();
+    let run = |task: &str, more: &[&str]| {
+        place.command(&[&["run", task, "--json", "--max-steps", "1", "--max-tokens", "8"], more].concat())
+    };
+    let reply = |events: &[Value]| of_type(events, "reply")[0]["sampled"].clone();
+    let tokens = |events: &[Value], kind: &str| of_type(events, "step")[0][format!("{kind}_tokens")].as_u64().unwrap();
+    let cold = finish(&mut run("Hello.", &["--without", "disk-cache,drafts,forced-tokens"])).json_lines();
+    let state = place.path("../home/state");
+    assert!(!state.exists());
+
+    let mut killed = run("Hello.", &[]).stdout(Stdio::null()).spawn().unwrap();
+    while state.read_dir().map_or(0, Iterator::count) == 0 && killed.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    let [after_kill, warm] = [(); 2].map(|()| finish(&mut run("Hello.", &[])).json_lines());
+    assert!(reply(&after_kill) == reply(&cold) && reply(&warm) == reply(&cold));
+    assert!(tokens(&warm, "prompt") - tokens(&warm, "reused") < 30);
+
+    let session = warm[warm.len() - 1]["session"].as_str().unwrap();
+    let resumed = finish(&mut run("Go on.", &["--resume", session])).json_lines();
+    assert!(tokens(&resumed, "reused") + 1 >= tokens(&warm, "prompt") + tokens(&warm, "generated"));
+    assert!(state.join(format!("session-{session}")).exists());
+    place.run(&["session", "rm", session]).success();
+    assert!(!state.join(format!("session-{session}")).exists());
+}
+
+#[test]
+fn the_agent_benchmark_replays_its_transcripts_with_every_technique() {
+    let report = Place::new().run(&["bench", "--agent", "-r", "1", "--json"]).json();
+    let transcripts: Vec<_> =
+        report["transcripts"].as_array().unwrap().iter().map(|replay| replay["steps"].as_array().unwrap()).collect();
+    let longest = transcripts.iter().max_by_key(|steps| steps.len()).unwrap();
+    assert!(longest.len() >= 8 && longest[longest.len() - 1]["prompt_tokens"].as_u64() > Some(3000));
+    for pair in transcripts.iter().flat_map(|steps| steps.windows(2)) {
+        let ids = |step: &Value, key: &str| step[key].as_array().unwrap().clone();
+        assert!(ids(&pair[1], "prompt_ids").starts_with(&[ids(&pair[0], "prompt_ids"), ids(&pair[0], "ids")].concat()));
+        assert!(
+            ["reused", "forced", "drafted"].iter().all(|kind| pair[0][format!("{kind}_tokens")].as_u64() > Some(0)),
+            "{}",
+            pair[0]
+        );
+    }
+}

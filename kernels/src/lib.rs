@@ -19,7 +19,7 @@ pub mod reference;
 mod rows;
 mod simd;
 
-pub use attention::{CacheType, Heads, KvCache, KvShape, PAGE_TOKENS};
+pub use attention::{CacheType, Heads, KvCache, KvShape, PAGE_FORMAT, PAGE_TOKENS};
 pub use cpu::Cpu;
 pub use dtype::DType;
 pub use matmul::Matrix;

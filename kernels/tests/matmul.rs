@@ -106,7 +106,7 @@ fn ragged_shape(dtype: DType, rng: &mut ChaCha8Rng) -> [usize; 2] {
 #[test]
 fn ragged_shapes_match_the_reference() {
     for_each_kernel(|cpu, dtype, rng, case| {
-        for tokens in 1..=14 {
+        for tokens in (1..=13).chain([41]) {
             let weights = Weights::random(dtype, ragged_shape(dtype, rng), rng);
             let input = exact_input(tokens * weights.shape[1], dtype.block_len(), rng);
             let matrix = weights.pack(cpu);
@@ -197,4 +197,14 @@ fn a_failed_read_is_reported() {
     let result =
         cpu.pack(&mut Arena::new(0).unwrap(), DType::Q8_0, [64, 32], |_, _| Err(std::io::Error::other("gone")));
     assert_eq!(result.err().unwrap().to_string(), "gone");
+}
+
+/// Otherwise the tests above would pass on the portable path alone.
+#[test]
+fn the_cpu_s_vector_instructions_are_found() {
+    #[cfg(target_arch = "x86_64")]
+    let (present, name) = (is_x86_feature_detected!("avx2"), "avx2");
+    #[cfg(target_arch = "aarch64")]
+    let (present, name) = (std::arch::is_aarch64_feature_detected!("dotprod"), "neon-dotprod");
+    assert_eq!(Isa::available().iter().any(|isa| isa.name() == name), present);
 }

@@ -17,5 +17,5 @@ pub use error::{Error, Result};
 pub use llama::Shape;
 pub use model::{LoadOptions, Model};
 pub use profile::Profile;
-pub use sconce_kernels::{CacheType, DType, Isa};
+pub use sconce_kernels::{CacheType, DType, Isa, PAGE_TOKENS};
 pub use state::{Logits, Sequence, State};

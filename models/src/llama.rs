@@ -1,11 +1,12 @@
 //! The llama architecture, written once for every back end.
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Cache, Fill};
 use crate::gguf::{Gguf, TensorInfo};
 use crate::model::Network;
 use crate::{CacheType, Error, Logits, Profile, Result, Sequence};
 use sconce_kernels::KvShape;
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A model's sizes and constants.
@@ -195,6 +196,7 @@ impl<B: Backend> Llama<B> {
             a.wanted.extend(match sequence.logits {
                 Logits::None => end..end,
                 Logits::Last => end - 1..end,
+                Logits::Tail(count) => end - count.min(sequence.tokens.len()) as u32..end,
                 Logits::All => first..end,
             });
             for position in sequence.positions() {
@@ -208,6 +210,10 @@ impl<B: Backend> Llama<B> {
 }
 
 impl<B: Backend> Network for Llama<B> {
+    fn import(&mut self, cache: &mut Cache, pages: Range<usize>, fill: Fill) -> Result<usize> {
+        self.backend.import(cache, pages, fill)
+    }
+
     fn forward(&mut self, batch: &mut [Sequence], stop: &AtomicBool, profile: &mut Profile) -> Result<&[f32]> {
         self.begin(batch)?;
         profile.lap("embedding");

@@ -1,10 +1,11 @@
 //! A loaded model: an architecture on a back end.
 
-use crate::backend::{Backend, Cache, CandleBackend, CpuBackend};
+use crate::backend::{Backend, Cache, CandleBackend, CpuBackend, Fill};
 use crate::gguf::Gguf;
 use crate::llama::Llama;
 use crate::{CacheType, Device, Error, Isa, Profile, Result, Sequence, Shape, State};
-use sconce_kernels::KvShape;
+use sconce_kernels::{KvShape, PAGE_FORMAT, PAGE_TOKENS};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 #[derive(Clone, Copy, Debug)]
@@ -28,11 +29,13 @@ impl Default for LoadOptions {
 
 /// An architecture with its weights, whatever the back end.
 pub(crate) trait Network: Send {
+    fn import(&mut self, cache: &mut Cache, pages: Range<usize>, fill: Fill) -> Result<usize>;
     fn forward(&mut self, batch: &mut [Sequence], stop: &AtomicBool, profile: &mut Profile) -> Result<&[f32]>;
 }
 
 pub struct Model {
     id: u64,
+    fingerprint: String,
     shape: Shape,
     device: Device,
     cache_shape: KvShape,
@@ -53,15 +56,18 @@ impl Model {
     fn on(backend: impl Backend, device: Device, file: &Gguf, shape: Shape, options: &LoadOptions) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let cache_shape = shape.cache_shape(options.cache_type);
-        Ok(Self {
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            shape,
-            device,
-            cache_shape,
-            empty_cache: backend.new_cache(cache_shape)?,
-            network: Box::new(Llama::load(backend, file, shape)?),
-            profile: Profile::default(),
-        })
+        let empty_cache = backend.new_cache(cache_shape)?;
+        file.take_digest();
+        let network = Box::new(Llama::load(backend, file, shape)?);
+        let fingerprint =
+            format!("{PAGE_FORMAT} {:x} {shape:?} {cache_shape:?} {device:?} {}", file.take_digest(), options.isa);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { id, fingerprint, shape, device, cache_shape, empty_cache, network, profile: Profile::default() })
+    }
+
+    /// Covers all that a saved page depends on besides its tokens: the weights' contents, the cache's form and the kernels.
+    pub fn fingerprint(&self) -> &str {
+        &self.fingerprint
     }
 
     pub fn shape(&self) -> &Shape {
@@ -73,11 +79,28 @@ impl Model {
     }
 
     pub fn cache_bytes_per_token(&self) -> usize {
-        self.cache_shape.page_bytes() / sconce_kernels::PAGE_TOKENS
+        self.cache_shape.page_bytes() / PAGE_TOKENS
     }
 
     pub fn new_state(&self) -> State {
         State { model: self.id, tokens: Vec::new(), cache: self.empty_cache.clone() }
+    }
+
+    /// Extends `state`, which holds a prefix of `tokens`, from exported pages instead of computing.
+    /// `fill(page, bytes)` says whether it could; the state ends where it first could not.
+    pub fn import(
+        &mut self,
+        state: &mut State,
+        tokens: &[u32],
+        fill: impl Fn(usize, &mut [u8]) -> bool + Sync,
+    ) -> Result<()> {
+        if state.model != self.id || !tokens.starts_with(&state.tokens) {
+            return Err(Error::BadBatch("these pages belong to another state".into()));
+        }
+        let pages = state.tokens.len() / PAGE_TOKENS..tokens.len().div_ceil(PAGE_TOKENS);
+        let good = self.network.import(&mut state.cache, pages, &fill)?;
+        state.tokens = tokens[..tokens.len().min(good * PAGE_TOKENS)].to_vec();
+        Ok(())
     }
 
     /// Extends each state by its tokens, and returns the requested rows of logits, in order.

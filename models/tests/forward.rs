@@ -167,3 +167,43 @@ fn a_refused_or_interrupted_pass_leaves_the_state_as_it_was() {
     assert!(attempt(&mut other, &[9], false).to_string().contains("another model"));
     assert_eq!(feed(&mut model, state, &[3], Logits::Last), cold(&mut model, &[1, 2, 3]));
 }
+
+#[test]
+fn exported_pages_restore_a_state_and_hold_nothing_past_their_end() {
+    let checkpoint = Checkpoint::new(64, true);
+    let (file, tokens) = (checkpoint.convert(Quantization::F16).unwrap(), random_tokens(170, 7));
+    for (device, cache_type) in
+        [(Device::Cpu, CacheType::F16), (Device::Cpu, CacheType::Q8), (Device::CandleCpu, CacheType::F16)]
+    {
+        let mut model = Model::load(&file, &LoadOptions { device, cache_type, ..LoadOptions::default() }).unwrap();
+        let (mut original, mut longer) = (model.new_state(), model.new_state());
+        feed(&mut model, &mut original, &tokens[..150], Logits::None);
+        longer.clone_from(&original);
+        feed(&mut model, &mut longer, &tokens[150..], Logits::None);
+        let pages = [64, 128, 150].map(|end| longer.export_page(end).unwrap().into_owned());
+        assert!(pages[2] == *original.export_page(150).unwrap());
+        for (damaged, expected) in [(9, 150), (1, 64), (0, 0)] {
+            let mut state = model.new_state();
+            let fill = |page: usize, out: &mut [u8]| {
+                out.copy_from_slice(&pages[page]);
+                page != damaged
+            };
+            model.import(&mut state, &tokens[..150], fill).unwrap();
+            assert_eq!(state.tokens().len(), expected);
+            assert_same(
+                device,
+                &feed(&mut model, &mut state, &tokens[expected..], Logits::Last),
+                &cold(&mut model, &tokens),
+            );
+        }
+    }
+}
+
+#[test]
+fn the_fingerprint_follows_every_weight() {
+    let checkpoint = Checkpoint::new(64, true);
+    let file = checkpoint.convert(Quantization::Q8_0).unwrap();
+    let original = load(&file, Device::Cpu).fingerprint().to_owned();
+    assert_eq!(load(&altered(&file, |_, _| {}), Device::Cpu).fingerprint(), original);
+    assert_ne!(load(&altered(&file, |_, tensors| tensors[0].1[99] ^= 1), Device::Cpu).fingerprint(), original);
+}

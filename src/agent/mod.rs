@@ -1,15 +1,14 @@
 //! The loop: think, call, observe, until there is an answer.
 
-mod prompt;
+mod calls;
+pub mod prompt;
 #[cfg(test)]
 mod tests;
 
-pub use prompt::INSTRUCTIONS;
-
 use crate::chat::{Constraints, Conversation};
-use crate::config::Allow;
+
 use crate::journal::Journal;
-use crate::policy::{Policy, Verdict};
+use crate::policy::Policy;
 use crate::protocol::{Call, Event, Finish, Outcome, Reply, Status, ToolResult};
 use crate::tools::{self, Toolbox};
 use crate::units;
@@ -47,7 +46,7 @@ impl<C: Conversation> Agent<C> {
         limits: Limits,
         journal: Journal,
     ) -> Result<Self> {
-        prompt::examples().into_iter().try_for_each(|message| conversation.append(message))?;
+        prompt::open(&mut conversation, &journal.header.id)?;
         Ok(Self { conversation, toolbox, policy, limits, journal, calls: 0, overview: None })
     }
 
@@ -103,10 +102,8 @@ impl<C: Conversation> Agent<C> {
                 Finish::Stop if reply.calls.is_empty() => return Ok((Outcome::Answered, reply.text)),
                 Finish::Stop => {
                     let earlier = history.len();
-                    for call in reply.calls {
-                        let result = self.call(&call, stop, observer)?;
-                        history.push((call, result));
-                    }
+                    let results = self.call_all(&reply.calls, stop, observer)?;
+                    history.extend(reply.calls.into_iter().zip(results));
                     // Doing again what was just done, with the same results, leads nowhere.
                     let (before, latest) = history.split_at(earlier);
                     must_answer = before.ends_with(latest);
@@ -130,51 +127,6 @@ impl<C: Conversation> Agent<C> {
         self.emit(Event::Reply(reply.clone()), observer)?;
         self.emit(Event::Step { n, usage }, observer)?;
         Ok(reply)
-    }
-
-    /// The one path of every call. Whatever goes wrong on it becomes a result that the model can read.
-    fn call(&mut self, call: &Call, stop: &AtomicBool, observer: Observer) -> Result<ToolResult> {
-        self.calls += 1;
-        let id = format!("c{}", self.calls);
-        self.emit(Event::ToolCall { id: id.clone(), call: call.clone() }, observer)?;
-        let failed = |error: anyhow::Error| ToolResult::new(Status::Error, format!("{error:#}").trim_end());
-        let result = match self.toolbox.prepare(call) {
-            _ if stop.load(Ordering::Relaxed) => {
-                ToolResult::new(Status::Denied, "the user stopped the run before this call")
-            }
-            Err(error) => failed(error),
-            Ok(action) => match self.permit(&id, action.needs, action.preview, observer)? {
-                Some(refusal) => ToolResult::new(Status::Denied, refusal),
-                None => (action.run)(stop).map_or_else(failed, |content| ToolResult::new(Status::Ok, content)),
-            },
-        };
-        self.emit(Event::ToolResult { id, result: result.clone() }, observer)?;
-        Ok(result)
-    }
-
-    /// Shows what a call would do, and gives the reason if it may not.
-    fn permit(
-        &mut self,
-        id: &str,
-        needs: Allow,
-        preview: Option<String>,
-        observer: Observer,
-    ) -> Result<Option<String>> {
-        if let Some(text) = preview {
-            self.emit(Event::Preview { id: id.into(), text }, observer)?;
-        }
-        let verdict = self.policy.judge(needs);
-        if matches!(verdict, Verdict::Approved | Verdict::Refused) {
-            self.emit(Event::Approval { id: id.into(), approved: verdict == Verdict::Approved }, observer)?;
-        }
-        let level = if needs == Allow::All { "all" } else { "edit" };
-        Ok(match verdict {
-            Verdict::Allowed | Verdict::Approved => None,
-            Verdict::Refused => Some("the user said no, so this was not done".into()),
-            Verdict::Unattended => {
-                Some(format!("this was not done, because it needs the user's approval or --allow {level}"))
-            }
-        })
     }
 
     /// Journals an event, adds what it says to the conversation, and shows it.

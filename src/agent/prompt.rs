@@ -2,8 +2,11 @@
 //!
 //! A small model follows worked examples far better than rules, so the instructions are short.
 
+use crate::chat::Conversation;
 use crate::protocol::{Call, Message, Reply, Status, ToolResult};
-use serde_json::{Value, json};
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::Value;
 
 pub const INSTRUCTIONS: &str = "You are an agent that works on the user's files. You cannot see inside a file until you \
     read it, so call tools to get the facts and to make changes. When the results are enough, answer briefly.";
@@ -28,58 +31,51 @@ pub fn reminder(text: &str) -> String {
     format!("The task was: {kept}{}", if kept.len() < text.len() { "…" } else { "" })
 }
 
-/// Worked examples, as earlier turns of the conversation.
-pub fn examples() -> Vec<Message> {
-    let mut messages = Vec::new();
-    let mut example = |files: &str, text: &str, steps: &[(&str, Value, &str)], answer: &str| {
-        messages.push(Message::User(task(text, Some(files))));
-        for (name, arguments, content) in steps {
-            let call = Call { name: (*name).into(), arguments: arguments.clone() };
-            messages.push(Message::Assistant(Reply { calls: vec![call], ..Reply::default() }));
-            messages.push(Message::Result(ToolResult::new(Status::Ok, *content)));
-            messages.push(Message::User(reminder(text)));
+/// A task with all that was done about it.
+#[derive(Deserialize)]
+pub struct WorkedTask {
+    pub name: String,
+    files: String,
+    task: String,
+    steps: Vec<WorkedStep>,
+    answer: String,
+}
+
+#[derive(Deserialize)]
+struct WorkedStep {
+    call: String,
+    arguments: Value,
+    result: String,
+}
+
+impl WorkedTask {
+    /// Reads a TOML list named `task`.
+    pub fn parse(text: &'static str) -> Vec<Self> {
+        #[derive(Deserialize)]
+        struct File {
+            task: Vec<WorkedTask>,
         }
-        messages.push(Message::Assistant(Reply { text: answer.into(), ..Reply::default() }));
-    };
-    example(
-        "shop/cart.js, shop/mail.js, shop/tax.js",
-        "Where is roundPrice defined?",
-        &[("grep", json!({"pattern": "roundPrice"}), "shop/tax.js:12: function roundPrice(n) {")],
-        "roundPrice is defined in shop/tax.js, on line 12.",
-    );
-    example(
-        "theme.css",
-        "Make the font size 18px in theme.css.",
-        &[
-            ("read_file", json!({"path": "theme.css"}), "body {\n  font-size: 14px;\n}"),
-            (
-                "edit_file",
-                json!({"path": "theme.css", "old": "font-size: 14px;", "new": "font-size: 18px;"}),
-                "Changed theme.css.",
-            ),
-        ],
-        "I changed the font size in theme.css from 14px to 18px.",
-    );
-    example(
-        "backup.sh, old.zip",
-        "Delete old.zip.",
-        &[("shell", json!({"command": "rm old.zip"}), "[The command succeeded and printed nothing.]")],
-        "I deleted old.zip.",
-    );
-    example(
-        "trip.txt",
-        "Save the name of the hotel in trip.txt to hotel.txt.",
-        &[
-            ("read_file", json!({"path": "trip.txt"}), "Flight: LX318\nHotel: Seehof"),
-            ("write_file", json!({"path": "hotel.txt", "content": "Seehof\n"}), "Created hotel.txt."),
-        ],
-        "I wrote Seehof to hotel.txt.",
-    );
-    example(
-        "garden/plan.md, photo.jpg",
-        "When do I sow the beans?",
-        &[("read_file", json!({"path": "garden/plan.md"}), "Peas: sow in March.\nBeans: sow in May.")],
-        "You sow the beans in May.",
-    );
-    messages
+        toml::from_str::<File>(text).expect("the built-in tasks are valid").task
+    }
+
+    /// As the loop would have put it in the conversation.
+    pub fn messages(&self) -> Vec<Message> {
+        let mut messages = vec![Message::User(task(&self.task, Some(&self.files)))];
+        for step in &self.steps {
+            let call = Call { name: step.call.clone(), arguments: step.arguments.clone() };
+            messages.push(Message::Assistant(Reply { calls: vec![call], ..Reply::default() }));
+            messages.push(Message::Result(ToolResult::new(Status::Ok, &step.result)));
+            messages.push(Message::User(reminder(&self.task)));
+        }
+        messages.push(Message::Assistant(Reply { text: self.answer.clone(), ..Reply::default() }));
+        messages
+    }
+}
+
+/// Gives a new conversation the worked examples, as earlier turns, and then starts `session` in it.
+pub fn open(conversation: &mut impl Conversation, session: &str) -> Result<()> {
+    let examples = WorkedTask::parse(include_str!("examples.toml"));
+    examples.iter().flat_map(WorkedTask::messages).try_for_each(|message| conversation.append(message))?;
+    conversation.begin_session(session);
+    Ok(())
 }

@@ -1,13 +1,17 @@
 //! The loop's logic, with a scripted model.
 
 use super::*;
+use crate::config::Allow;
 use crate::journal::{Header, Sessions};
 use crate::policy::Approver;
-use crate::protocol::{Message, Usage};
+use crate::protocol::{Message, ToolSpec, Usage};
 use crate::testing::Scratch;
+use crate::tools::{Action, Environment, Tool};
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 #[derive(Default)]
 struct Script {
@@ -22,6 +26,8 @@ impl Conversation for Script {
         self.messages.push(message);
         Ok(())
     }
+
+    fn begin_session(&mut self, _: &str) {}
 
     fn check_room(&self, text: &str) -> Result<()> {
         ensure!(text.len() < 1000, "too long");
@@ -195,4 +201,48 @@ fn a_resumed_session_has_the_same_messages_and_never_repeats_a_call() {
         Some(&Message::Result(ToolResult::new(Status::Error, prompt::UNKNOWN_RESULT)))
     );
     assert!(run(&mut resumed).events.iter().any(|event| matches!(event, Event::ToolCall { id, .. } if id == "c2")));
+}
+
+/// A read that succeeds only if another is under way at the same time.
+struct Meet(Arc<(Mutex<usize>, Condvar)>);
+
+impl Tool for Meet {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec { name: "meet".into(), description: String::new(), parameters: json!({}) }
+    }
+
+    fn prepare(&self, _: &Value, _: &Environment) -> Result<Action> {
+        let place = Arc::clone(&self.0);
+        let run = move |_: &_| {
+            let mut arrived = place.0.lock().unwrap();
+            *arrived += 1;
+            place.1.notify_all();
+            ensure!(
+                !place
+                    .1
+                    .wait_timeout_while(arrived, Duration::from_secs(20), |arrived| *arrived < 2)
+                    .unwrap()
+                    .1
+                    .timed_out()
+            );
+            Ok(String::new())
+        };
+        Ok(Action { needs: Allow::Read, preview: None, run: Box::new(run) })
+    }
+}
+
+#[test]
+fn reads_run_together_but_never_across_a_change() {
+    let scratch = Scratch::with(&[("a", "old")]);
+    let (meet, read) = (("meet", json!({})), ("read_file", json!({"path": "a"})));
+    let step = calls(&[meet.clone(), read.clone(), meet, ("write_file", json!({"path": "a", "content": "new"})), read]);
+    let mut agent = agent(&scratch, [step, answer("Done.")]);
+    let tools = tools::builtin().into_iter().chain([Box::new(Meet(Arc::default())) as _]);
+    (agent.toolbox, agent.policy.allow) =
+        (Toolbox::new(tools.collect(), agent.toolbox.environment.clone()), Allow::Edit);
+    let content = |event: Event| if let Event::ToolResult { result, .. } = event { Some(result.content) } else { None };
+    assert_eq!(
+        run(&mut agent).events.into_iter().filter_map(content).collect::<Vec<_>>(),
+        ["", "old", "", "Changed a.", "new"]
+    );
 }

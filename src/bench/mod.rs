@@ -1,5 +1,6 @@
 //! Measuring speed, memory and perplexity.
 
+pub mod agent;
 pub mod chart;
 mod memory;
 pub mod perplexity;

@@ -1,6 +1,6 @@
 //! Prefill and decode as llama-bench times them: random tokens, no sampling, after a warm-up.
 
-use crate::engine::{Engine, PASS_TOKENS};
+use crate::engine::{Engine, EngineOptions, PASS_TOKENS};
 use crate::units::{milliseconds, rounded};
 use anyhow::{Result, ensure};
 use rand::{RngExt, SeedableRng};
@@ -83,7 +83,7 @@ impl Subject {
             Cpu::new(options.isa, options.threads)?.read_bandwidth(bytes_per_token.min(LARGEST_BANDWIDTH_BUFFER))?;
         drop(file);
         let start = Instant::now();
-        let mut engine = Engine::load(path, &options, context)?;
+        let mut engine = Engine::load(path, &EngineOptions::new(options))?;
         let (load_ms, filled) = (milliseconds(start.elapsed()), engine.model().new_state());
         Ok(Self {
             engine,

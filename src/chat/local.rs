@@ -3,7 +3,7 @@
 use super::dialect::Dialect;
 use super::reply::{self, CallRules, VisibleText};
 use super::{Constraints, Conversation, Template};
-use crate::engine::{Engine, Matcher, Request, Sampler, Update};
+use crate::engine::{Engine, Matcher, Request, Sampler, Transcript, Update};
 use crate::protocol::{Event, Message, Reply, Sampled, ToolSpec, Usage};
 use anyhow::Result;
 use sconce_models::tokenizer::{Markup, Tokenizer};
@@ -25,6 +25,14 @@ pub struct LocalConversation {
     transcript: Vec<u32>,
     /// What has been said to the model since.
     turn: Vec<Markup>,
+    /// What the cache knows this conversation by.
+    identity: Option<Arc<Transcript>>,
+}
+
+pub struct Rehearsal {
+    pub prompt: Vec<u32>,
+    pub ids: Vec<u32>,
+    pub usage: Usage,
 }
 
 impl LocalConversation {
@@ -58,8 +66,21 @@ impl LocalConversation {
         let mut system = tokenizer.escape(instructions);
         system.push_trusted("\n\n").push(&dialect.declare(&declared, &tokenizer));
         let encoding = encoding_name(&tokenizer, dialect);
-        let (grammars, transcript, turn) = Default::default();
-        Ok(Self { engine, sampler, tokenizer, template, dialect, encoding, system, tools, grammars, transcript, turn })
+        let (grammars, transcript, turn, identity) = Default::default();
+        Ok(Self {
+            engine,
+            sampler,
+            tokenizer,
+            template,
+            dialect,
+            encoding,
+            system,
+            tools,
+            grammars,
+            transcript,
+            turn,
+            identity,
+        })
     }
 
     /// The transcript, then `turn`, up to where the next reply begins.
@@ -87,6 +108,23 @@ impl LocalConversation {
         Ok(self.tokenizer.encode(&markup)?)
     }
 
+    /// Does the work of writing `reply`, as if the model chose each of its tokens. For benchmarks.
+    pub fn rehearse(&mut self, reply: Reply, constraints: &Constraints) -> Result<Rehearsal> {
+        let (prompt, ids, grammar) = (self.prompt(None)?, self.reply_tokens(reply)?, Some(self.grammar(constraints)?));
+        let (Constraints { max_tokens, stop, .. }, transcript) = (*constraints, self.identity.as_ref());
+        let request = Request {
+            prompt: &prompt,
+            max_tokens,
+            grammar,
+            sampler: &mut self.sampler,
+            stop,
+            transcript,
+            script: Some(&ids),
+        };
+        let generation = self.engine.generate(request, &mut |_| Ok(()))?;
+        Ok(Rehearsal { prompt, ids: generation.ids, usage: generation.usage })
+    }
+
     pub(super) fn grammar(&mut self, constraints: &Constraints) -> Result<Matcher> {
         let tools: Vec<_> =
             self.tools.iter().filter(|rules| constraints.tools.contains(&rules.tool.as_str())).collect();
@@ -111,6 +149,10 @@ impl Conversation for LocalConversation {
         Ok(())
     }
 
+    fn begin_session(&mut self, session: &str) {
+        self.identity = Some(Arc::new(Transcript { session: session.into(), preamble: self.transcript.clone() }));
+    }
+
     fn check_room(&self, text: &str) -> Result<()> {
         self.engine.check_room(self.prompt(Some(self.tokenizer.escape(text)))?.len())
     }
@@ -122,7 +164,16 @@ impl Conversation for LocalConversation {
     ) -> Result<(Reply, Usage)> {
         let (prompt, grammar) = (self.prompt(None)?, Some(self.grammar(constraints)?));
         let Constraints { max_tokens, stop, .. } = *constraints;
-        let request = Request { prompt: &prompt, max_tokens, grammar, sampler: &mut self.sampler, stop };
+        let transcript = self.identity.as_ref();
+        let request = Request {
+            prompt: &prompt,
+            max_tokens,
+            grammar,
+            sampler: &mut self.sampler,
+            stop,
+            transcript,
+            script: None,
+        };
         let mut visible = VisibleText::default();
         let mut show = |event: Event| match &event {
             Event::Text { text } if text.is_empty() => Ok(()),

@@ -29,6 +29,9 @@ pub struct Constraints<'a> {
 pub trait Conversation {
     fn append(&mut self, message: Message) -> Result<()>;
 
+    /// Says that all so far is what every session begins with, and that what follows belongs to `session`.
+    fn begin_session(&mut self, session: &str);
+
     /// Fails if the user's `text` would leave no room for a reply.
     fn check_room(&self, text: &str) -> Result<()>;
 

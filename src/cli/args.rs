@@ -1,7 +1,8 @@
 //! The command line. Scripts depend on these names.
 
 use crate::config::{
-    Allow, CacheTypeName, Count, DeviceName, DialectName, Penalty, Positive, Probability, Temperature, Threads,
+    Allow, CacheTypeName, Count, DeviceName, DialectName, Penalty, Positive, Probability, Technique, Temperature,
+    Threads,
 };
 use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand};
@@ -127,6 +128,18 @@ pub struct RuntimeArgs {
     /// How keys and values are stored [default: f16]
     #[arg(long, env = "SCONCE_CACHE_TYPE", value_name = "TYPE")]
     pub cache_type: Option<CacheTypeName>,
+    /// Megabytes of memory for cached prefixes [default: two full contexts]
+    #[arg(long, env = "SCONCE_CACHE_MEMORY", value_name = "MB")]
+    pub cache_memory: Option<Count>,
+    /// Megabytes of disk for cached prefixes [default: 4000]
+    #[arg(long, env = "SCONCE_CACHE_DISK", value_name = "MB")]
+    pub cache_disk: Option<Count>,
+    /// A smaller model with the same vocabulary, to guess ahead
+    #[arg(long, env = "SCONCE_DRAFT_MODEL", value_name = "MODEL")]
+    pub draft_model: Option<String>,
+    /// Ways of saving work to switch off (a list)
+    #[arg(long, env = "SCONCE_WITHOUT", value_name = "TECHNIQUE", value_delimiter = ',')]
+    pub without: Option<Vec<Technique>>,
     /// The CPU instruction set [default: the fastest that this CPU has]
     #[arg(long, env = "SCONCE_ISA", value_name = "NAME", value_parser = parse_isa)]
     pub isa: Option<Isa>,
@@ -203,10 +216,11 @@ pub struct BenchArgs {
     /// Stop measuring perplexity after this many chunks
     #[arg(long, value_name = "N", requires = "perplexity")]
     pub chunks: Option<Positive>,
+    /// Replay fixed agent transcripts instead
+    #[arg(long, conflicts_with_all = ["svg", "profile", "perplexity", "csv"])]
+    pub agent: bool,
     #[command(flatten)]
     pub runtime: RuntimeArgs,
-    #[command(flatten)]
-    pub sampling: SamplingArgs,
 }
 
 #[derive(Subcommand)]

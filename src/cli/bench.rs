@@ -5,7 +5,7 @@ use super::print::{self, row};
 use super::progress::Bars;
 use super::setup::Setup;
 use crate::bench::{self, Measurement, Operation, Subject, Workload, perplexity};
-use crate::engine::Engine;
+use crate::engine::{Engine, EngineOptions};
 use crate::hub::{ModelName, Reporter};
 use crate::{files, units};
 use anyhow::{Context, Result};
@@ -26,6 +26,9 @@ pub fn run(setup: &Setup, args: &BenchArgs) -> Result<()> {
     let models = models.collect::<Result<Vec<_>>>()?;
     match text {
         Some(text) => measure_perplexity(setup, args, &models, &text),
+        None if args.agent => {
+            models.iter().try_for_each(|(name, path)| super::bench_agent::run(setup, args, name, path))
+        }
         None => measure_speed(setup, args, &models),
     }
 }
@@ -154,13 +157,18 @@ fn measure_perplexity(setup: &Setup, args: &BenchArgs, models: &[(String, PathBu
     let (mut rows, mut records) = (vec![row!["MODEL", "PERPLEXITY", "CHUNKS", "TOKENS SCORED"]], Vec::new());
     for (name, path) in models {
         let (bars, most_chunks) = (Bars::default(), args.chunks.map_or(usize::MAX, |chunks| chunks.0));
-        let result =
-            perplexity::measure(&mut Engine::load(path, &options, None)?, text, chunk, most_chunks, |done, total| {
+        let result = perplexity::measure(
+            &mut Engine::load(path, &EngineOptions::new(options))?,
+            text,
+            chunk,
+            most_chunks,
+            |done, total| {
                 if done == 0 {
                     bars.begin(name, total as u64, false);
                 }
                 bars.advance(done as u64);
-            });
+            },
+        );
         bars.end();
         let perplexity::Perplexity { value, standard_error, chunks, scored_tokens } = result?;
         rows.push(row![name, format!("{value:.4} ± {standard_error:.4}"), chunks, scored_tokens]);

@@ -35,7 +35,15 @@ pub fn run(setup: &Setup, args: &GenerateArgs) -> Result<Outcome> {
 
     let (sampler, mut characters) = (&mut Sampler::new(setup.sampling(&args.model.sampling)), Utf8Stream::default());
     let generation = interrupt::during(|stop| {
-        let request = Request { prompt: &prompt, max_tokens: args.max_tokens.0, grammar, sampler, stop };
+        let request = Request {
+            prompt: &prompt,
+            max_tokens: args.max_tokens.0,
+            grammar,
+            sampler,
+            stop,
+            transcript: None,
+            script: None,
+        };
         engine.generate(request, &mut |update| match update {
             Update::Token(id) if !args.json => print::out(&characters.push(tokenizer.piece(id))),
             _ => Ok(()),

@@ -3,6 +3,7 @@
 mod args;
 mod ask;
 mod bench;
+mod bench_agent;
 mod generate;
 mod interrupt;
 mod model;

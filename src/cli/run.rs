@@ -5,7 +5,7 @@ use super::ask::TerminalApprover;
 use super::setup::Setup;
 use super::terminal::Terminal;
 use super::{interrupt, print};
-use crate::agent::{Agent, INSTRUCTIONS, Limits};
+use crate::agent::{Agent, Limits, prompt::INSTRUCTIONS};
 use crate::chat::{LocalConversation, dialect};
 use crate::engine::Sampler;
 use crate::journal::Header;

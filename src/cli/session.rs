@@ -14,7 +14,11 @@ pub fn run(setup: &Setup, command: SessionCommand) -> Result<()> {
         SessionCommand::List { json } => list(&sessions, json),
         SessionCommand::Rm { ids } => ids.iter().try_for_each(|name| {
             let id = sessions.resolve(name, None)?;
-            sessions.remove(&id).map(|()| print::aside_line(print::DIM, &format!("Removed {id}")))
+            sessions.remove(&id)?;
+            setup
+                .state_store(None)
+                .remove_session(&id)
+                .map(|()| print::aside_line(print::DIM, &format!("Removed {id}")))
         }),
     }
 }

@@ -3,14 +3,16 @@
 use super::args::{ModelArgs, NetworkArgs, RuntimeArgs, SamplingArgs};
 use super::print;
 use super::progress::Bars;
-use crate::config::{CacheTypeName, Config, DeviceName, Home, Threads};
-use crate::engine::{Engine, Sampling};
+use crate::config::{CacheTypeName, Config, DeviceName, Home, Technique, Threads};
+use crate::engine::{Engine, EngineOptions, Sampling, StateStore};
 use crate::hub::{ModelName, Reporter, Store};
 use crate::journal::Sessions;
 use anyhow::Result;
 use sconce_models::{CacheType, Device, Isa, LoadOptions, catalog};
 use std::path::PathBuf;
 use std::sync::Arc;
+
+const DEFAULT_DISK_MEGABYTES: usize = 4000;
 
 pub struct Setup {
     pub home: Home,
@@ -64,12 +66,40 @@ impl Setup {
         Ok(LoadOptions { device, threads: self.threads(threads), isa: args.isa.unwrap_or_else(Isa::best), cache_type })
     }
 
+    pub fn state_store(&self, args: Option<&RuntimeArgs>) -> StateStore {
+        let megabytes = args
+            .and_then(|args| args.cache_disk)
+            .or(self.config.cache_disk)
+            .map_or(DEFAULT_DISK_MEGABYTES, |cap| cap.0);
+        StateStore { root: self.home.state(), cap: megabytes as u64 * 1_000_000 }
+    }
+
+    pub fn engine_options(&self, args: &RuntimeArgs, threads: Option<Threads>) -> Result<EngineOptions> {
+        let load = self.load_options(args, threads)?;
+        let with = |technique: Technique| {
+            !args.without.as_ref().or(self.config.without.as_ref()).is_some_and(|off| off.contains(&technique))
+        };
+        let draft_model =
+            args.draft_model.as_ref().or(self.config.draft_model.as_ref()).filter(|_| with(Technique::Drafts));
+        Ok(EngineOptions {
+            load,
+            context: args.ctx.or(self.config.ctx).map(|context| context.0),
+            reuse: with(Technique::PrefixCache),
+            cache_bytes: args.cache_memory.or(self.config.cache_memory).map(|megabytes| megabytes.0 * 1_000_000),
+            store: with(Technique::DiskCache).then(|| self.state_store(Some(args))),
+            forced_tokens: with(Technique::ForcedTokens),
+            drafts: with(Technique::Drafts),
+            draft_model: draft_model
+                .map(|name| self.obtain(&ModelName::parse(name)?, &args.network, threads))
+                .transpose()?,
+        })
+    }
+
     pub fn engine(&self, name: &ModelName, args: &ModelArgs) -> Result<Engine> {
-        let options = self.load_options(&args.runtime, args.threads)?;
-        let context = args.runtime.ctx.or(self.config.ctx).map(|context| context.0);
-        let mut engine = Engine::load(&self.obtain(name, &args.runtime.network, args.threads)?, &options, context)?;
+        let options = self.engine_options(&args.runtime, args.threads)?;
+        let mut engine = Engine::load(&self.obtain(name, &args.runtime.network, args.threads)?, &options)?;
         let trained = engine.model().shape().context;
-        if context.is_some_and(|context| context > trained) {
+        if options.context.is_some_and(|context| context > trained) {
             print::warning(&format!(
                 "the model was trained for {trained} tokens of context, and writes poorly beyond them"
             ));

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 pub struct Home {
     config: PathBuf,
     data: PathBuf,
+    cache: PathBuf,
 }
 
 impl Home {
@@ -17,11 +18,15 @@ impl Home {
         }
         let folders =
             directories::ProjectDirs::from("", "", "sconce").context("there is no home folder; set SCONCE_HOME")?;
-        Ok(Self { config: folders.config_dir().into(), data: folders.data_dir().into() })
+        Ok(Self {
+            config: folders.config_dir().into(),
+            data: folders.data_dir().into(),
+            cache: folders.cache_dir().into(),
+        })
     }
 
     pub fn at(folder: PathBuf) -> Self {
-        Self { config: folder.clone(), data: folder }
+        Self { config: folder.clone(), data: folder.clone(), cache: folder }
     }
 
     pub fn config_file(&self) -> PathBuf {
@@ -34,6 +39,10 @@ impl Home {
 
     pub fn sessions(&self) -> PathBuf {
         self.data.join("sessions")
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.cache.join("state")
     }
 
     pub fn history_file(&self) -> PathBuf {

@@ -80,3 +80,17 @@ pub enum DialectName {
     Smollm2,
     Hermes,
 }
+
+/// A way of saving work, which can be switched off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Technique {
+    /// Reusing what earlier steps processed
+    PrefixCache,
+    /// Keeping that on disk for later processes
+    DiskCache,
+    /// Feeding what the grammar dictates in one pass
+    ForcedTokens,
+    /// Guessing ahead, and checking the guesses in one pass
+    Drafts,
+}

@@ -1,5 +1,8 @@
 //! Tokens in, tokens out: the cache, the grammar and the sampler around a model.
 
+mod cache;
+mod decode;
+mod draft;
 mod grammar;
 mod json_rules;
 mod sampler;
@@ -7,6 +10,7 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
+pub use cache::{StateStore, Transcript};
 pub use grammar::Grammars;
 pub use json_rules::literal;
 pub use llguidance::Matcher;
@@ -14,27 +18,58 @@ pub use sampler::{Sampler, Sampling};
 pub use schema::Schema;
 
 use crate::protocol::{Finish, Usage};
-use crate::units::milliseconds;
-use anyhow::{Context, Result, bail};
-use grammar::grammar_error;
+use anyhow::{Result, bail, ensure};
+use cache::PrefixCache;
+use draft::Drafter;
 use sconce_models::gguf::Gguf;
 use sconce_models::tokenizer::Tokenizer;
-use sconce_models::{Error, LoadOptions, Logits, Model, Sequence, State};
-use std::path::Path;
+use sconce_models::{LoadOptions, Model};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Instant;
 
 /// The most tokens in one forward pass. More would only enlarge the activations.
 pub const PASS_TOKENS: usize = 512;
 /// The default context is the model's own, up to this.
 const LARGEST_DEFAULT_CONTEXT: usize = 32_768;
 
+#[derive(Clone)]
+pub struct EngineOptions {
+    pub load: LoadOptions,
+    pub context: Option<usize>,
+    /// Whether a prompt may start from what earlier ones processed.
+    pub reuse: bool,
+    /// Memory for that. By default, two full contexts.
+    pub cache_bytes: Option<usize>,
+    pub store: Option<StateStore>,
+    pub forced_tokens: bool,
+    pub drafts: bool,
+    pub draft_model: Option<PathBuf>,
+}
+
+impl EngineOptions {
+    /// Everything on that needs no path.
+    pub fn new(load: LoadOptions) -> Self {
+        Self {
+            load,
+            context: None,
+            reuse: true,
+            cache_bytes: None,
+            store: None,
+            forced_tokens: true,
+            drafts: true,
+            draft_model: None,
+        }
+    }
+}
+
 pub struct Engine {
     model: Model,
     tokenizer: Arc<Tokenizer>,
     grammars: Option<Grammars>,
-    state: State,
+    cache: PrefixCache,
+    drafter: Option<Drafter>,
+    forced_tokens: bool,
     context: usize,
 }
 
@@ -44,6 +79,10 @@ pub struct Request<'a> {
     pub grammar: Option<Matcher>,
     pub sampler: &'a mut Sampler,
     pub stop: &'a AtomicBool,
+    /// The transcript that this continues. Without one, its state is evicted first and never saved.
+    pub transcript: Option<&'a Arc<Transcript>>,
+    /// Tokens to take in place of the sampled ones, so that a benchmark's work is fixed.
+    pub script: Option<&'a [u32]>,
 }
 
 pub enum Update {
@@ -63,18 +102,31 @@ pub struct Generation {
 }
 
 impl Engine {
-    pub fn load(path: &Path, options: &LoadOptions, context: Option<usize>) -> Result<Self> {
-        let file = Gguf::open(path)?;
-        let (model, tokenizer) = std::thread::scope(|scope| {
-            let tokenizer = scope.spawn(|| Tokenizer::from_gguf(&file));
-            (Model::load(&file, options), tokenizer.join())
-        });
-        let (model, tokenizer) = (model?, tokenizer.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        if tokenizer.vocab_size() > model.shape().vocab_size {
-            bail!("{} is damaged: it has more tokens than embeddings; download or convert it again", path.display());
-        }
-        let context = context.unwrap_or(model.shape().context.min(LARGEST_DEFAULT_CONTEXT));
-        Ok(Self { state: model.new_state(), model, tokenizer: Arc::new(tokenizer), grammars: None, context })
+    pub fn load(path: &Path, options: &EngineOptions) -> Result<Self> {
+        let (model, tokenizer) = load_model(path, &options.load)?;
+        let load_draft_model = |draft: &PathBuf| {
+            let (model, theirs) = load_model(draft, &options.load)?;
+            let same = theirs.vocab_size() == tokenizer.vocab_size()
+                && (0..theirs.vocab_size() as u32).all(|id| theirs.piece(id) == tokenizer.piece(id));
+            ensure!(
+                same,
+                "{} has another vocabulary than the model, so it can't draft for it; choose one of the same family",
+                draft.display()
+            );
+            Ok(model)
+        };
+        let draft_model = options.draft_model.as_ref().map(load_draft_model).transpose()?;
+        let context = options.context.unwrap_or(model.shape().context.min(LARGEST_DEFAULT_CONTEXT));
+        let budget = options.cache_bytes.unwrap_or(2 * context * model.cache_bytes_per_token());
+        Ok(Self {
+            cache: PrefixCache::new(&model, options.reuse.then_some(budget), options.store.clone()),
+            drafter: options.drafts.then(|| Drafter::new(draft_model, tokenizer.vocab_size())),
+            model,
+            tokenizer: Arc::new(tokenizer),
+            grammars: None,
+            forced_tokens: options.forced_tokens,
+            context,
+        })
     }
 
     pub fn model(&mut self) -> &mut Model {
@@ -111,79 +163,22 @@ impl Engine {
     }
 
     /// Continues `prompt`, processing only the part of it that the cache doesn't hold.
-    pub fn generate(
-        &mut self,
-        mut request: Request,
-        notify: &mut dyn FnMut(Update) -> Result<()>,
-    ) -> Result<Generation> {
-        let prompt = request.prompt;
-        if prompt.is_empty() {
-            bail!("the prompt is empty");
-        }
-        self.check_room(prompt.len())?;
-        // The last token is always processed, because its logits are not kept.
-        let reused = self.state.resumable(&prompt[..prompt.len() - 1]);
-        self.state.rewind(reused);
-
-        let (mut tokens, start, mut first_token) = (prompt.to_vec(), Instant::now(), None);
-        let finish = match self.extend(&mut tokens, &mut request, &mut first_token, notify) {
-            Err(error) if matches!(error.downcast_ref(), Some(Error::Interrupted)) => Finish::Interrupted,
-            finish => finish?,
-        };
-        let (ids, first_token) = (tokens.split_off(prompt.len()), first_token.unwrap_or_else(Instant::now));
-        let usage = Usage {
-            prompt_tokens: prompt.len(),
-            reused_tokens: reused,
-            generated_tokens: ids.len(),
-            prefill_ms: milliseconds(first_token - start),
-            decode_ms: milliseconds(first_token.elapsed()),
-            ..Usage::default()
-        };
-        Ok(Generation { ids, finish, usage })
+    pub fn generate(&mut self, request: Request, notify: &mut dyn FnMut(Update) -> Result<()>) -> Result<Generation> {
+        ensure!(!request.prompt.is_empty(), "the prompt is empty");
+        self.check_room(request.prompt.len())?;
+        decode::run(self, request, notify)
     }
+}
 
-    fn extend(
-        &mut self,
-        tokens: &mut Vec<u32>,
-        request: &mut Request,
-        first_token: &mut Option<Instant>,
-        notify: &mut dyn FnMut(Update) -> Result<()>,
-    ) -> Result<Finish> {
-        let (reused, end) =
-            (self.state.tokens().len(), self.context.min(tokens.len().saturating_add(request.max_tokens)));
-        loop {
-            let new = &tokens[self.state.tokens().len()..];
-            if first_token.is_none() {
-                notify(Update::Prefill { done: self.state.tokens().len() - reused, total: tokens.len() - reused })?;
-            }
-            let logits = if new.len() > PASS_TOKENS { Logits::None } else { Logits::Last };
-            let sequence = Sequence { state: &mut self.state, tokens: &new[..new.len().min(PASS_TOKENS)], logits };
-            let logits = self.model.forward(&mut [sequence], request.stop)?;
-            if logits.is_empty() {
-                continue;
-            }
-            first_token.get_or_insert_with(Instant::now);
-            if tokens.len() == end {
-                return Ok(Finish::Length);
-            }
-            let mask = request.grammar.as_mut().map(Matcher::compute_mask_or_eos).transpose();
-            let mask = mask.map_err(grammar_error).context("the grammar failed")?;
-            let token = request.sampler.sample(&logits[..self.tokenizer.vocab_size()], mask.as_ref(), tokens);
-            let token = token.context("the model's output is not a number; its file may be damaged")?;
-            if self.tokenizer.ends().contains(&token) {
-                return Ok(Finish::Stop);
-            }
-            tokens.push(token);
-            notify(Update::Token(token))?;
-            if let Some(grammar) = &mut request.grammar {
-                grammar.consume_token(token).map_err(grammar_error).context("the grammar failed")?;
-                if grammar.is_stopped() {
-                    return Ok(Finish::Stop);
-                }
-            }
-            if tokens.len() == end {
-                return Ok(Finish::Length);
-            }
-        }
+fn load_model(path: &Path, options: &LoadOptions) -> Result<(Model, Tokenizer)> {
+    let file = Gguf::open(path)?;
+    let (model, tokenizer) = std::thread::scope(|scope| {
+        let tokenizer = scope.spawn(|| Tokenizer::from_gguf(&file));
+        (Model::load(&file, options), tokenizer.join())
+    });
+    let (model, tokenizer) = (model?, tokenizer.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+    if tokenizer.vocab_size() > model.shape().vocab_size {
+        bail!("{} is damaged: it has more tokens than embeddings; download or convert it again", path.display());
     }
+    Ok((model, tokenizer))
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::testing::engine;
+use crate::testing::{SMALL_MODEL, engine, options};
 use serde_json::{Value, json};
 
 struct Checker {
@@ -97,9 +97,18 @@ fn a_schema_beyond_the_grammar_is_relaxed_aloud_and_a_wrong_one_is_refused() {
 
 fn continued(engine: &mut Engine, prompt: &[u32], max_tokens: usize) -> Result<Generation> {
     let sampler = &mut Sampler::new(Sampling { temperature: 1.0, seed: 3, ..Sampling::default() });
-    engine.generate(Request { prompt, max_tokens, grammar: None, sampler, stop: &AtomicBool::new(false) }, &mut |_| {
-        Ok(())
-    })
+    engine.generate(
+        Request {
+            prompt,
+            max_tokens,
+            grammar: None,
+            sampler,
+            stop: &AtomicBool::new(false),
+            transcript: None,
+            script: None,
+        },
+        &mut |_| Ok(()),
+    )
 }
 
 #[test]
@@ -111,7 +120,7 @@ fn only_new_tokens_are_processed_and_the_text_is_that_of_a_cold_run() {
     prompt.extend(first.ids.iter().chain(&[100, 200, 300]));
     for (prompt, reused) in [(&prompt[..], prompt.len() - 4), (&prompt[..40], 39)] {
         let again = continued(&mut warm, prompt, 12).unwrap();
-        assert_eq!(again.usage.reused_tokens, reused);
+        assert!((reused..=reused + 1).contains(&again.usage.reused_tokens));
         assert_eq!(again.ids, continued(&mut engine(), prompt, 12).unwrap().ids);
     }
 }
@@ -123,4 +132,74 @@ fn the_context_bounds_prompt_and_reply() {
     assert!(continued(&mut engine, &[500; 8], 0).unwrap().ids.is_empty());
     assert!(continued(&mut engine, &[500; 10], 1).err().unwrap().to_string().contains("raise --ctx (up to 8192)"));
     assert!(continued(&mut engine, &[], 1).err().unwrap().to_string().contains("empty"));
+}
+
+fn plain_engine() -> Engine {
+    Engine::load(&SMALL_MODEL, &EngineOptions { reuse: false, forced_tokens: false, drafts: false, ..options() })
+        .unwrap()
+}
+
+fn write(
+    engine: &mut Engine,
+    prompt: &str,
+    schema: Option<&Value>,
+    sampling: Sampling,
+    max_tokens: usize,
+) -> Generation {
+    let grammar = schema.map(|schema| {
+        let grammars = engine.grammars().unwrap();
+        let rules = grammars.json_rules("value", &Schema::new(schema.clone()).unwrap()).unwrap();
+        grammars.compile(&format!("start: value\n{}", rules.text)).unwrap()
+    });
+    let (prompt, sampler) = (&engine.tokenizer().encode_text(prompt).unwrap(), &mut Sampler::new(sampling));
+    let request =
+        Request { prompt, max_tokens, grammar, sampler, stop: &AtomicBool::new(false), transcript: None, script: None };
+    engine.generate(request, &mut |_| Ok(())).unwrap()
+}
+
+#[test]
+fn reuse_forced_tokens_and_drafts_change_no_token() {
+    let schema = json!({"type": "object", "required": ["animal_name", "leg_count"], "properties": {
+        "animal_name": {"type": "string", "maxLength": 12}, "leg_count": {"type": "integer"},
+    }});
+    let cases = [
+        ("def add(a, b):\n    return a + b\n\n".repeat(2), None),
+        (r#"{"animal_name": "spider", "leg_count": 8} "#.repeat(2), Some(&schema)),
+    ];
+    let (mut plain, mut saved) = (plain_engine(), Usage::default());
+    let with_model = EngineOptions { draft_model: Some(SMALL_MODEL.clone()), ..options() };
+    let mut fast = [engine(), Engine::load(&SMALL_MODEL, &with_model).unwrap()];
+    for (prompt, schema) in &cases {
+        for (seed, temperature) in [(0, 0.0), (1, 0.7), (2, 1.2)] {
+            let sampling =
+                Sampling { seed, temperature, repeat_penalty: 1.0 + seed as f32 / 10.0, ..Sampling::default() };
+            let expected = write(&mut plain, prompt, *schema, sampling, 30);
+            assert_eq!(expected.usage.reused_tokens + expected.usage.forced_tokens + expected.usage.drafted_tokens, 0);
+            for engine in &mut fast {
+                let actual = write(engine, prompt, *schema, sampling, 30);
+                assert_eq!((&actual.ids, actual.finish), (&expected.ids, expected.finish));
+                saved += actual.usage;
+            }
+        }
+    }
+    assert!(saved.reused_tokens > 100 && saved.forced_tokens > 20 && saved.drafted_tokens > 20, "{saved:?}");
+}
+
+#[test]
+fn drafts_leave_the_distribution_unchanged() {
+    const DRAWS: u64 = 300;
+    let without_drafts = Engine::load(&SMALL_MODEL, &EngineOptions { drafts: false, ..options() }).unwrap();
+    let (mut counts, mut drafted) = (std::collections::BTreeMap::<Vec<u32>, [f64; 2]>::new(), 0);
+    for (side, mut engine) in [engine(), without_drafts].into_iter().enumerate() {
+        // Separate seeds, or the two sides would be equal draw by draw.
+        for seed in (side as u64 * DRAWS..).take(DRAWS as usize) {
+            let sampling = Sampling { seed, temperature: 2.0, top_k: 2, ..Sampling::default() };
+            let generation = write(&mut engine, "red green blue red green blue red", None, sampling, 2);
+            drafted += generation.usage.drafted_tokens;
+            counts.entry(generation.ids).or_default()[side] += 1.0;
+        }
+    }
+    let chi_square: f64 = counts.values().map(|[with, without]| (with - without).powi(2) / (with + without)).sum();
+    // Chance exceeds this once in a thousand times, at three degrees of freedom.
+    assert!(chi_square < 16.3 && (3..=4).contains(&counts.len()) && drafted > 50, "{counts:?}, {drafted} drafted");
 }

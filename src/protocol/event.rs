@@ -13,6 +13,8 @@ pub struct Usage {
     pub drafted_tokens: usize,
     pub prefill_ms: f64,
     pub decode_ms: f64,
+    /// The part of the two that went into the grammar.
+    pub grammar_ms: f64,
 }
 
 impl std::ops::AddAssign for Usage {
@@ -24,6 +26,7 @@ impl std::ops::AddAssign for Usage {
         self.drafted_tokens += other.drafted_tokens;
         self.prefill_ms += other.prefill_ms;
         self.decode_ms += other.decode_ms;
+        self.grammar_ms += other.grammar_ms;
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Environment {
     pub shell_timeout: Duration,
 }
 
-type Work = Box<dyn FnOnce(&AtomicBool) -> Result<String> + Send>;
+pub type Work = Box<dyn FnOnce(&AtomicBool) -> Result<String> + Send>;
 
 /// A call that has been worked out but has had no effect yet. What is approved is what runs.
 pub struct Action {

@@ -3,14 +3,18 @@
 //! A page holds, for each layer and head: the keys by dimension, so that a vector is a run of
 //! positions; the values by position; and in a Q8 cache a scale for each key and each value.
 
+use crate::Cpu;
 use crate::matmul::{byte_gain, peak, round};
 use crate::memory::Region;
 use crate::simd::Simd;
+use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
 pub const PAGE_TOKENS: usize = 64;
+/// Saved pages are keyed by this. Raise it when a page's layout or any kernel's rounding changes.
+pub const PAGE_FORMAT: u32 = 1;
 
 const LARGEST_F16: f32 = 65504.0;
 
@@ -86,6 +90,29 @@ impl KvCache {
         Ok(())
     }
 
+    /// Tells pages apart: caches that share a page give the same number for it.
+    pub fn page_ids(&self) -> impl Iterator<Item = usize> {
+        self.pages.iter().map(|page| Arc::as_ptr(page).addr())
+    }
+
+    /// A page's bytes, with nothing left of what once lay past its first `used` positions.
+    pub fn export(&self, page: usize, used: usize) -> Cow<'_, [u8]> {
+        let mut bytes = Cow::Borrowed(&self.pages[page][..]);
+        if used < PAGE_TOKENS {
+            let [values, scales, head_bytes] = self.shape.head_layout();
+            let clear = |run: &mut [u8]| {
+                let kept = run.len() / PAGE_TOKENS * used;
+                run[kept..].fill(0);
+            };
+            for head in bytes.to_mut().chunks_exact_mut(head_bytes) {
+                head[..values].chunks_exact_mut(values / self.shape.head_dim).for_each(clear);
+                clear(&mut head[values..scales]);
+                head[scales..].chunks_exact_mut(4 * PAGE_TOKENS).for_each(clear);
+            }
+        }
+        bytes
+    }
+
     /// One layer of a page that `reserve` has made writable.
     pub(crate) fn layer_mut(&mut self, page: usize, layer: usize) -> &mut [u8] {
         let bytes = self.shape.page_bytes() / self.shape.layers;
@@ -98,6 +125,27 @@ impl KvCache {
         let all = &self.pages[page][(layer * self.shape.heads + head) * bytes..][..bytes];
         let (key_scales, value_scales) = bytemuck::cast_slice(&all[scales..]).split_at((bytes - scales) / 8);
         HeadPage { keys: &all[..values], values: &all[values..scales], key_scales, value_scales }
+    }
+}
+
+impl Cpu {
+    /// Replaces the cache's pages from `pages.start` on by what `fill(page, bytes)` writes.
+    /// Returns the first page for which it failed; that one and all later ones are dropped.
+    pub fn import_pages(
+        &mut self,
+        cache: &mut KvCache,
+        pages: Range<usize>,
+        fill: impl Fn(usize, &mut [u8]) -> bool + Sync,
+    ) -> io::Result<usize> {
+        assert!(pages.start <= cache.pages.len());
+        let mut new = pages
+            .clone()
+            .map(|_| Ok((Region::new(cache.shape.page_bytes())?, false)))
+            .collect::<io::Result<Vec<_>>>()?;
+        self.pool.for_chunks(&mut new, 1, |index, new, _| new[0].1 = fill(pages.start + index, &mut new[0].0));
+        cache.pages.truncate(pages.start);
+        cache.pages.extend(new.into_iter().map_while(|(page, filled)| filled.then(|| Arc::new(page))));
+        Ok(cache.pages.len())
     }
 }
 

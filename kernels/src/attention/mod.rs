@@ -3,7 +3,7 @@
 mod cache;
 mod span;
 
-pub use cache::{CacheType, KvCache, KvShape, PAGE_TOKENS};
+pub use cache::{CacheType, KvCache, KvShape, PAGE_FORMAT, PAGE_TOKENS};
 
 use crate::Cpu;
 use crate::dense::TILE_ROWS;

@@ -1,11 +1,12 @@
 //! The back end on candle's tensors, for CUDA and Metal.
 
-use super::{Backend, Cache, Device};
+use super::{Backend, Cache, Device, Fill};
 use crate::gguf::{Gguf, TensorInfo};
 use crate::{CacheType, DType, Error, Result, Sequence};
 use candle_core::quantized::{GgmlDType, QMatMul, QStorage, QTensor};
 use candle_core::{D, DType as Float, Module, Tensor};
-use sconce_kernels::KvShape;
+use half::f16;
+use sconce_kernels::{KvShape, PAGE_TOKENS};
 use std::ops::Range;
 
 pub(crate) struct CandleBackend {
@@ -53,6 +54,28 @@ pub(crate) struct TensorCache {
     layers: Vec<[Option<Tensor>; 2]>,
 }
 
+impl TensorCache {
+    /// A page is each layer's keys and values in turn, padded with zeros to its 64 positions.
+    pub fn export(&self, positions: Range<usize>) -> Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(self.shape.page_bytes());
+        for tensor in self.layers.iter().flatten().flatten() {
+            let page = tensor.narrow(1, positions.start, positions.len())?.pad_with_zeros(
+                1,
+                0,
+                PAGE_TOKENS - positions.len(),
+            )?;
+            bytes.extend(bytemuck::cast_slice::<f16, u8>(&page.flatten_all()?.to_vec1()?));
+        }
+        bytes.resize(self.shape.page_bytes(), 0);
+        Ok(bytes)
+    }
+}
+
+fn tensors(cache: &mut Cache) -> &mut TensorCache {
+    let Cache::Tensors(cache) = cache else { unreachable!("the model checks whose state it is") };
+    cache
+}
+
 #[derive(Default)]
 pub(crate) struct Rows(Option<Tensor>);
 
@@ -90,6 +113,28 @@ impl Backend for CandleBackend {
             return Err(Error::Device("it has no Q8 cache".into()));
         }
         Ok(Cache::Tensors(TensorCache { shape, layers: vec![[None, None]; shape.layers] }))
+    }
+
+    fn import(&mut self, cache: &mut Cache, pages: Range<usize>, fill: Fill) -> Result<usize> {
+        let TensorCache { shape, layers } = tensors(cache);
+        let read = |page: usize| {
+            let mut values = vec![f16::ZERO; shape.page_bytes() / 2];
+            fill(page, bytemuck::cast_slice_mut(&mut values)).then_some(values)
+        };
+        let good: Vec<_> = pages.clone().map_while(read).collect();
+        let len = shape.heads * PAGE_TOKENS * shape.head_dim;
+        for (index, cached) in layers.iter_mut().flatten().enumerate().filter(|_| !good.is_empty()) {
+            let part = |page: &Vec<f16>| {
+                Tensor::from_slice(
+                    &page[index * len..][..len],
+                    (shape.heads, PAGE_TOKENS, shape.head_dim),
+                    &self.device,
+                )
+            };
+            let parts = good.iter().map(part).collect::<candle_core::Result<Vec<_>>>()?;
+            extend(cached, pages.start * PAGE_TOKENS, &Tensor::cat(&parts, 1)?)?;
+        }
+        Ok(pages.start + good.len())
     }
 
     fn upload(&mut self, values: &[f32], width: usize, out: &mut Rows) -> Result<()> {
@@ -137,9 +182,7 @@ impl Backend for CandleBackend {
         let (mut results, mut first) = (Vec::new(), 0);
         for sequence in batch {
             let positions = sequence.positions();
-            let Cache::Tensors(cache) = &mut sequence.state.cache else {
-                unreachable!("the model checks whose state it is")
-            };
+            let cache = tensors(&mut sequence.state.cache);
             let [queries, keys, values] =
                 new.map(|rows| by_head(&rows.get().narrow(0, first, positions.len())?, cache.shape.head_dim));
             let [cached_keys, cached_values] = &mut cache.layers[layer];

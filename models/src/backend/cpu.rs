@@ -1,9 +1,10 @@
 //! The back end on our own kernels.
 
-use super::{Backend, Cache};
+use super::{Backend, Cache, Fill};
 use crate::gguf::{Gguf, TensorInfo};
 use crate::{Error, LoadOptions, Result, Sequence};
 use sconce_kernels::{Arena, Cpu, Heads, KvCache, KvShape, Matrix};
+use std::ops::Range;
 
 pub(crate) struct CpuBackend {
     cpu: Cpu,
@@ -49,6 +50,11 @@ impl Rows {
     }
 }
 
+fn paged(cache: &mut Cache) -> &mut KvCache {
+    let Cache::Paged(cache) = cache else { unreachable!("the model checks whose state it is") };
+    cache
+}
+
 impl Backend for CpuBackend {
     type Matrix = Matrix;
     type Vector = Vec<f32>;
@@ -66,6 +72,10 @@ impl Backend for CpuBackend {
 
     fn new_cache(&self, shape: KvShape) -> Result<Cache> {
         Ok(Cache::Paged(KvCache::new(shape)))
+    }
+
+    fn import(&mut self, cache: &mut Cache, pages: Range<usize>, fill: Fill) -> Result<usize> {
+        self.cpu.import_pages(paged(cache), pages, fill).map_err(Error::Resources)
     }
 
     fn upload(&mut self, values: &[f32], width: usize, out: &mut Rows) -> Result<()> {
@@ -125,9 +135,7 @@ impl Backend for CpuBackend {
         let mut first = 0;
         for sequence in batch {
             let positions = sequence.positions();
-            let Cache::Paged(cache) = &mut sequence.state.cache else {
-                unreachable!("the model checks whose state it is")
-            };
+            let cache = paged(&mut sequence.state.cache);
             let [queries, keys, values] =
                 new.map(|rows| &rows.get()[first * rows.width..][..positions.len() * rows.width]);
             let out = &mut out[first * new[0].width..][..queries.len()];

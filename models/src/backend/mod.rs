@@ -72,6 +72,9 @@ impl Cache {
     }
 }
 
+/// Writes the bytes of the page with this number, and says whether they are good.
+pub(crate) type Fill<'a> = &'a (dyn Fn(usize, &mut [u8]) -> bool + Sync);
+
 /// Whole operations on `Rows`, one row for each token. Results go to `out` arguments, so that a
 /// back end can reuse their memory.
 pub(crate) trait Backend: Send + 'static {
@@ -82,6 +85,8 @@ pub(crate) trait Backend: Send + 'static {
     fn matrix(&mut self, file: &Gguf, tensor: &TensorInfo) -> Result<Self::Matrix>;
     fn vector(&mut self, values: Vec<f32>) -> Result<Self::Vector>;
     fn new_cache(&self, shape: KvShape) -> Result<Cache>;
+    /// Replaces the cache from `pages.start` on by exported pages, and returns the first that `fill` failed on.
+    fn import(&mut self, cache: &mut Cache, pages: Range<usize>, fill: Fill) -> Result<usize>;
 
     fn upload(&mut self, values: &[f32], width: usize, out: &mut Self::Rows) -> Result<()>;
     fn download<'a>(&'a mut self, rows: &'a Self::Rows) -> Result<&'a [f32]>;

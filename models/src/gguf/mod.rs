@@ -12,6 +12,8 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use twox_hash::XxHash3_64;
 
 const MAGIC: &[u8; 4] = b"GGUF";
 const DEFAULT_ALIGNMENT: u64 = 32;
@@ -79,6 +81,8 @@ pub struct TensorInfo {
     pub shape: Vec<usize>,
     pub bytes: usize,
     offset: u64,
+    /// A hash of the name and type.
+    identity: u64,
 }
 
 /// An open file whose header has been checked against its length.
@@ -86,6 +90,8 @@ pub struct TensorInfo {
 pub struct Gguf {
     path: PathBuf,
     file: File,
+    /// A sum over the hashes of all that has been read, so their order doesn't matter.
+    digest: AtomicU64,
     pub metadata: Metadata,
     pub tensors: BTreeMap<String, TensorInfo>,
 }
@@ -117,7 +123,17 @@ impl Gguf {
     }
 
     pub(crate) fn read_part(&self, tensor: &TensorInfo, offset: usize, out: &mut [u8]) -> io::Result<()> {
-        self.file.read_exact_at(out, tensor.offset + offset as u64)
+        self.file.read_exact_at(out, tensor.offset + offset as u64)?;
+        self.digest.fetch_add(
+            XxHash3_64::oneshot_with_seed(tensor.identity.wrapping_add(offset as u64), out),
+            Ordering::Relaxed,
+        );
+        Ok(())
+    }
+
+    /// A hash of the tensor data that has been read since the last call.
+    pub(crate) fn take_digest(&self) -> u64 {
+        self.digest.swap(0, Ordering::Relaxed)
     }
 
     pub fn read_bytes(&self, tensor: &TensorInfo) -> Result<Vec<u8>> {

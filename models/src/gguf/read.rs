@@ -64,7 +64,7 @@ impl Gguf {
             }
         }
         let header_len = status.len() - header.left;
-        let mut gguf = Self { path: path.into(), file, metadata, tensors };
+        let mut gguf = Self { path: path.into(), file, digest: 0.into(), metadata, tensors };
         gguf.place_tensors(header_len, status.len())?;
         Ok(gguf)
     }
@@ -184,6 +184,7 @@ impl Header<'_> {
         }
         let bytes = (values / dtype.block_len()).checked_mul(dtype.block_bytes()).ok_or_else(misshapen)?;
         shape.reverse();
-        Ok(TensorInfo { dtype, shape, bytes, offset })
+        let identity = twox_hash::XxHash3_64::oneshot_with_seed(id.into(), name.as_bytes());
+        Ok(TensorInfo { dtype, shape, bytes, offset, identity })
     }
 }

@@ -1,0 +1,111 @@
+//! The prefix cache: every state that this process has computed, under a memory budget.
+//!
+//! It is a tree kept as its branches. Branches with a common prefix share its pages, so the pages
+//! are the tree's nodes, and evicting a branch frees only what no other branch needs.
+
+mod disk;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use store::StateStore;
+
+use anyhow::Result;
+use disk::Disk;
+use sconce_models::{Model, PAGE_TOKENS, State};
+use std::sync::{Arc, Weak};
+
+/// A line of prompts, each extending the last. While it lives, its latest state is evicted last.
+pub struct Transcript {
+    /// The session with which its saved state is removed.
+    pub session: String,
+    /// The tokens that all sessions begin with.
+    pub preamble: Vec<u32>,
+}
+
+struct Branch {
+    state: State,
+    tip_of: Weak<Transcript>,
+}
+
+pub struct PrefixCache {
+    /// Least recently used first.
+    branches: Vec<Branch>,
+    /// `None` switches the cache off.
+    budget_pages: Option<usize>,
+    disk: Option<Disk>,
+}
+
+impl PrefixCache {
+    pub fn new(model: &Model, budget_bytes: Option<usize>, store: Option<StateStore>) -> Self {
+        Self {
+            branches: Vec::new(),
+            budget_pages: budget_bytes.map(|bytes| bytes / (model.cache_bytes_per_token() * PAGE_TOKENS)),
+            disk: budget_bytes.and(store).and_then(|store| Disk::new(store, model.fingerprint())),
+        }
+    }
+
+    /// A state for the longest known prefix of `prompt`, short of its last token, whose logits are needed.
+    pub fn check_out(
+        &mut self,
+        model: &mut Model,
+        prompt: &[u32],
+        transcript: Option<&Arc<Transcript>>,
+    ) -> Result<State> {
+        let wanted = &prompt[..prompt.len() - 1];
+        let shared = |(index, branch): (usize, &Branch)| (branch.state.resumable(wanted), index);
+        let mut state = match self.branches.iter().enumerate().map(shared).max().filter(|(len, _)| *len > 0) {
+            None => model.new_state(),
+            Some((len, index)) => {
+                let branch = self.branches.remove(index);
+                let is_free = branch
+                    .tip_of
+                    .upgrade()
+                    .is_none_or(|owner| transcript.is_some_and(|ours| Arc::ptr_eq(ours, &owner)));
+                let mut state = branch.state.clone();
+                // A branch that is simply continued is given up, so that its last page need not be copied.
+                if !is_free || len + 1 < state.tokens().len() {
+                    self.branches.push(branch);
+                }
+                state.rewind(len);
+                state
+            }
+        };
+        if let Some((disk, transcript)) = self.disk.as_ref().zip(transcript) {
+            disk.restore(model, &mut state, prompt, transcript)?;
+            state.rewind(wanted.len());
+        }
+        Ok(state)
+    }
+
+    /// Saves the pages that `state` has filled since it had `before` tokens.
+    pub fn note_progress(&self, state: &State, before: usize, transcript: Option<&Arc<Transcript>>) {
+        let full = state.tokens().len() / PAGE_TOKENS * PAGE_TOKENS;
+        if let Some((disk, transcript)) = self.disk.as_ref().zip(transcript).filter(|_| full > before) {
+            let mut pages = state.clone();
+            pages.rewind(full);
+            disk.save(pages, transcript);
+        }
+    }
+
+    pub fn check_in(&mut self, state: State, transcript: Option<&Arc<Transcript>>) {
+        let Some(budget) = self.budget_pages else { return };
+        if let Some((disk, transcript)) = self.disk.as_ref().zip(transcript) {
+            disk.save(state.clone(), transcript);
+        }
+        let tip_of = transcript.map_or_else(Weak::new, Arc::downgrade);
+        self.branches
+            .iter_mut()
+            .filter(|branch| branch.tip_of.ptr_eq(&tip_of))
+            .for_each(|branch| branch.tip_of = Weak::new());
+        self.branches
+            .retain(|branch| branch.tip_of.strong_count() > 0 || !state.tokens().starts_with(branch.state.tokens()));
+        self.branches.push(Branch { state, tip_of });
+        // The last branch stays whatever the budget: the next step would have to compute it again anyway.
+        while self.branches.len() > 1 && State::pages_in_use(self.branches.iter().map(|branch| &branch.state)) > budget
+        {
+            let unowned = self.branches.iter().position(|branch| branch.tip_of.strong_count() == 0);
+            self.branches.remove(unowned.unwrap_or(0));
+        }
+    }
+}

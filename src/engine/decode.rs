@@ -1,0 +1,183 @@
+//! One generation, pass by pass.
+//!
+//! A pass feeds what is settled but not yet processed, and then a draft. Each of its rows of logits
+//! is sampled just as it would be alone, and the draft counts only as far as it foretold those
+//! samples. So forced tokens and drafts change how many passes there are, and never a token.
+
+use super::draft::Draft;
+use super::grammar::grammar_error;
+use super::{Engine, Generation, PASS_TOKENS, Request, Update};
+use crate::protocol::{Finish, Usage};
+use crate::units::milliseconds;
+use anyhow::{Context, Result};
+use sconce_models::{Error, Logits, Sequence, State};
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+pub(super) fn run(
+    engine: &mut Engine,
+    request: Request,
+    notify: &mut dyn FnMut(Update) -> Result<()>,
+) -> Result<Generation> {
+    let (start, prompt, transcript) = (Instant::now(), request.prompt, request.transcript);
+    let mut state = engine.cache.check_out(&mut engine.model, prompt, transcript)?;
+    let mut output = Output {
+        tokens: prompt.to_vec(),
+        end: engine.context.min(prompt.len().saturating_add(request.max_tokens)),
+        forced: VecDeque::new(),
+        usage: Usage { prompt_tokens: prompt.len(), reused_tokens: state.tokens().len(), ..Usage::default() },
+        prefilled: None,
+        in_grammar: Duration::ZERO,
+        request,
+        notify,
+    };
+    let finish = passes(engine, &mut state, &mut output);
+    // After an error, the state may end in a draft.
+    state.rewind(state.resumable(&output.tokens));
+    engine.cache.check_in(state, transcript);
+    let finish = match finish {
+        Err(error) if matches!(error.downcast_ref(), Some(Error::Interrupted)) => Finish::Interrupted,
+        finish => finish?,
+    };
+    let (ids, prefilled) = (output.tokens.split_off(prompt.len()), output.prefilled.unwrap_or_else(Instant::now));
+    let usage = Usage {
+        generated_tokens: ids.len(),
+        prefill_ms: milliseconds(prefilled - start),
+        decode_ms: milliseconds(prefilled.elapsed()),
+        grammar_ms: milliseconds(output.in_grammar),
+        ..output.usage
+    };
+    Ok(Generation { ids, finish, usage })
+}
+
+fn passes(engine: &mut Engine, state: &mut State, output: &mut Output) -> Result<Finish> {
+    let Engine { model, tokenizer, cache, drafter, .. } = engine;
+    let (stop, row_len) = (output.request.stop, model.shape().vocab_size);
+    let (mut input, mut draft) = (Vec::new(), Draft::default());
+    output.find_forced();
+    loop {
+        while engine.forced_tokens
+            && output.tokens.len() < output.end
+            && let Some(token) = output.forced.pop_front()
+        {
+            output.usage.forced_tokens += 1;
+            if let Some(finish) = output.push(token)? {
+                return Ok(finish);
+            }
+        }
+        let processed = state.tokens().len();
+        if output.prefilled.is_none() {
+            let reused = output.usage.reused_tokens;
+            (output.notify)(Update::Prefill { done: processed - reused, total: output.tokens.len() - reused })?;
+        }
+        if output.tokens.len() - processed > PASS_TOKENS {
+            let tokens = &output.tokens[processed..][..PASS_TOKENS];
+            model.forward(&mut [Sequence { state, tokens, logits: Logits::None }], stop)?;
+            cache.note_progress(state, processed, output.request.transcript);
+            continue;
+        }
+
+        if let Some(drafter) = drafter {
+            let room = (output.end - output.tokens.len()).saturating_sub(1);
+            let grammar = output.request.grammar.as_ref();
+            drafter.propose(&output.tokens, grammar, engine.forced_tokens, room, stop, &mut draft)?;
+            output.in_grammar += draft.in_grammar;
+        }
+        input.clear();
+        input.extend(output.tokens[processed..].iter().copied().chain(draft.tokens()));
+        let started = Instant::now();
+        let logits =
+            model.forward(&mut [Sequence { state, tokens: &input, logits: Logits::Tail(draft.len() + 1) }], stop)?;
+        let elapsed = started.elapsed();
+        output.prefilled.get_or_insert_with(Instant::now);
+        if output.tokens.len() == output.end {
+            return Ok(Finish::Length);
+        }
+
+        let settled = output.tokens.len();
+        for (row, guess) in logits.chunks(row_len).zip(draft.tokens().map(Some).chain([None])) {
+            let was_forced = engine.forced_tokens && !output.forced.is_empty();
+            let token = output.choose(&row[..tokenizer.vocab_size()], tokenizer.ends()[0])?;
+            if tokenizer.ends().contains(&token) {
+                return Ok(Finish::Stop);
+            }
+            output.usage.forced_tokens += usize::from(was_forced);
+            output.usage.drafted_tokens += usize::from(!was_forced && guess == Some(token));
+            if let Some(finish) = output.push(token)? {
+                return Ok(finish);
+            }
+            if guess != Some(token) {
+                break;
+            }
+        }
+        state.rewind(output.tokens.len() - 1);
+        cache.note_progress(state, processed, output.request.transcript);
+        if let Some(drafter) = drafter {
+            drafter.learn(&draft, &output.tokens[settled..], input.len(), elapsed);
+        }
+    }
+}
+
+/// The tokens that are settled, and the grammar and sampler that settle them.
+struct Output<'a, 'b> {
+    request: Request<'a>,
+    notify: &'b mut dyn FnMut(Update) -> Result<()>,
+    /// The prompt, and the reply so far.
+    tokens: Vec<u32>,
+    /// The length at which the reply is cut off.
+    end: usize,
+    /// What the grammar dictates next, tokenized as the model would write it.
+    forced: VecDeque<u32>,
+    usage: Usage,
+    prefilled: Option<Instant>,
+    in_grammar: Duration,
+}
+
+impl Output<'_, '_> {
+    /// What a benchmark's script has left to say.
+    fn script(&self) -> Option<&[u32]> {
+        self.request.script.map(|script| &script[self.tokens.len() - self.request.prompt.len()..])
+    }
+
+    fn find_forced(&mut self) {
+        let (started, Some(grammar)) = (Instant::now(), &mut self.request.grammar) else { return };
+        if self.forced.is_empty() {
+            let mut forced = grammar.compute_ff_tokens();
+            if let Some(script) = self.script() {
+                forced.truncate(forced.iter().zip(script).take_while(|(forced, scripted)| forced == scripted).count());
+            }
+            self.forced.extend(forced);
+        }
+        self.in_grammar += started.elapsed();
+    }
+
+    /// A forced token takes no random number, whether or not it had a pass of its own.
+    fn choose(&mut self, logits: &[f32], end_token: u32) -> Result<u32> {
+        if let Some(token) = self.forced.pop_front() {
+            return Ok(token);
+        }
+        let started = Instant::now();
+        let mask = self.request.grammar.as_mut().map(|grammar| grammar.compute_mask_or_eos()).transpose();
+        let mask = mask.map_err(grammar_error).context("the grammar failed")?;
+        self.in_grammar += started.elapsed();
+        let token = self.request.sampler.sample(logits, mask.as_ref(), &self.tokens);
+        let token = token.context("the model's output is not a number; its file may be damaged")?;
+        Ok(self.script().map_or(token, |script| script.first().copied().unwrap_or(end_token)))
+    }
+
+    /// Settles a token, and says whether the reply ends with it.
+    fn push(&mut self, token: u32) -> Result<Option<Finish>> {
+        self.tokens.push(token);
+        (self.notify)(Update::Token(token))?;
+        if let Some(grammar) = &mut self.request.grammar {
+            let started = Instant::now();
+            grammar.consume_token(token).map_err(grammar_error).context("the grammar failed")?;
+            self.in_grammar += started.elapsed();
+            if grammar.is_stopped() {
+                return Ok(Some(Finish::Stop));
+            }
+        }
+        self.find_forced();
+        Ok((self.tokens.len() == self.end).then_some(Finish::Length))
+    }
+}
