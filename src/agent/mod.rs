@@ -91,9 +91,10 @@ impl<C: Conversation> Agent<C> {
         self.overview = Some(overview);
         self.emit(Event::Task { text: task.into(), prompt }, observer)?;
 
-        let (mut history, mut must_answer) = (Vec::new(), false);
+        let (mut history, mut last_calls) = (Vec::new(), Vec::new());
         for n in 1..=self.limits.steps {
-            let reply = self.step(n, must_answer, stop, observer)?;
+            let reply = self.step(n, &last_calls, stop, observer)?;
+            last_calls.clone_from(&reply.calls);
             let note = match reply.finish {
                 Finish::Interrupted => return Ok((Outcome::Interrupted, reply.text)),
                 Finish::Length if reply.broken_call => prompt::CUT_OFF.into(),
@@ -101,14 +102,9 @@ impl<C: Conversation> Agent<C> {
                 Finish::Stop if reply.broken_call => prompt::UNREADABLE.into(),
                 Finish::Stop if reply.calls.is_empty() => return Ok((Outcome::Answered, reply.text)),
                 Finish::Stop => {
-                    let earlier = history.len();
                     let results = self.call_all(&reply.calls, stop, observer)?;
                     history.extend(reply.calls.into_iter().zip(results));
-                    // Doing again what was just done, with the same results, leads nowhere.
-                    let (before, latest) = history.split_at(earlier);
-                    must_answer = before.ends_with(latest);
-                    let reminder = prompt::reminder(task);
-                    if must_answer { format!("{}\n{reminder}", prompt::REPEATED) } else { reminder }
+                    prompt::reminder(task)
                 }
             };
             if stop.load(Ordering::Relaxed) {
@@ -119,11 +115,20 @@ impl<C: Conversation> Agent<C> {
         Ok((Outcome::Escalated, self.out_of_steps(&history)))
     }
 
-    fn step(&mut self, n: usize, must_answer: bool, stop: &AtomicBool, observer: Observer) -> Result<Reply> {
-        let tools: Vec<&str> =
-            self.toolbox.specs().iter().filter(|_| !must_answer).map(|spec| spec.name.as_str()).collect();
+    fn step(&mut self, n: usize, last_calls: &[Call], stop: &AtomicBool, observer: Observer) -> Result<Reply> {
+        let tools: Vec<&str> = self.toolbox.specs().iter().map(|spec| spec.name.as_str()).collect();
         let constraints = Constraints { tools: &tools, may_answer: true, max_tokens: self.limits.tokens, stop };
-        let (reply, usage) = self.conversation.reply(&constraints, &mut |event| observer(&event))?;
+        let (mut reply, mut usage) = self.conversation.reply(&constraints, &mut |event| observer(&event))?;
+        // Doing again what was just done leads nowhere, so that reply is dropped for an answer.
+        if !reply.calls.is_empty() && reply.calls == last_calls {
+            if !reply.text.is_empty() {
+                observer(&Event::Text { text: "\n".into() })?;
+            }
+            let first = usage;
+            (reply, usage) =
+                self.conversation.reply(&Constraints { tools: &[], ..constraints }, &mut |event| observer(&event))?;
+            usage.add_attempt(first);
+        }
         self.emit(Event::Reply(reply.clone()), observer)?;
         self.emit(Event::Step { n, usage }, observer)?;
         Ok(reply)

@@ -13,7 +13,6 @@ pub const INSTRUCTIONS: &str = "You are an agent that works on the user's files.
 
 pub const CUT_OFF: &str = "Your call was too long and was cut off, so nothing ran. Make a shorter call.";
 pub const UNREADABLE: &str = "Your call could not be read, so nothing ran.";
-pub const REPEATED: &str = "You already had these results. Answer now with what you know, and say what is not done.";
 pub const UNKNOWN_RESULT: &str =
     "the run ended before this call's result was recorded, so it may or may not have taken effect";
 
@@ -28,7 +27,7 @@ pub fn task(text: &str, files: Option<&str>) -> String {
 /// Follows the results, which would otherwise push the task out of a small model's mind.
 pub fn reminder(text: &str) -> String {
     let kept: String = text.chars().take(RESTATED_CHARACTERS).collect();
-    format!("The task was: {kept}{}", if kept.len() < text.len() { "…" } else { "" })
+    task(&if kept.len() < text.len() { kept + "…" } else { kept }, None)
 }
 
 /// A task with all that was done about it.

@@ -160,8 +160,8 @@ fn the_step_limit_ends_in_a_hand_back() {
 fn a_step_that_repeats_the_last_leaves_only_an_answer() {
     let scratch = Scratch::with(&[("a", "1")]);
     let mut agent = agent(&scratch, [read("a"), read("a"), answer("1")]);
-    run(&mut agent);
-    assert_eq!(agent.conversation.offered, [7, 7, 0]);
+    let run = run(&mut agent);
+    assert_eq!((agent.conversation.offered, run.statuses.len(), run.answer.as_str()), (vec![7, 7, 0], 1, "1"));
 }
 
 #[test]

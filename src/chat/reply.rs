@@ -31,12 +31,14 @@ impl CallRules {
 
 /// The Lark grammar of a reply that may call `tools`.
 pub fn grammar(dialect: &dyn Dialect, tokenizer: &Tokenizer, tools: &[&CallRules], may_answer: bool) -> String {
-    // An answer is never blank, and can't even begin to spell a call.
-    let no_call = format!("~/(?s:.*){}(?s:.*)/", OPEN.trim_end_matches('>'));
-    let answer = format!("ANSWER: /\\s{{0,8}}\\S(?s:.*)/ & {no_call}\n");
+    // An answer is never blank, and can't imitate a call or a result.
+    let no_call = "~/(?s:.*)<tool_(call|response)(?s:.*)/";
+    let answer = |first: &str| format!("ANSWER: /\\s{{0,8}}{first}(?s:.*)/ & {no_call}\n");
     if tools.is_empty() {
-        return format!("start: ANSWER\n{answer}");
+        // A model that wants to call would start the tag, be stopped, and go on with nonsense.
+        return format!("start: ANSWER\n{}", answer(r"[^\s<]"));
     }
+    let answer = answer(r"\S");
     let thought = format!("/(?s:.{{0,{THOUGHT_LIMIT}}})/");
     let opening = match tokenizer.control(OPEN) {
         Some(id) => format!("opening: THOUGHT <[{id}]>\nTHOUGHT: {thought} & {no_call}"),

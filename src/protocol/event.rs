@@ -17,6 +17,18 @@ pub struct Usage {
     pub grammar_ms: f64,
 }
 
+impl Usage {
+    /// Charges an earlier attempt at the same prompt: its time, and the tokens that it had to process.
+    pub fn add_attempt(&mut self, earlier: Self) {
+        self.reused_tokens = earlier.reused_tokens;
+        *self += Self {
+            prefill_ms: earlier.prefill_ms + earlier.decode_ms,
+            grammar_ms: earlier.grammar_ms,
+            ..Self::default()
+        };
+    }
+}
+
 impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.prompt_tokens += other.prompt_tokens;

@@ -1,6 +1,7 @@
 //! Reading a file, by lines.
 
 use super::output::RESULT_BYTES;
+use super::search::ListDir;
 use super::{Action, Builtin, Environment};
 use crate::policy::Workspace;
 use anyhow::{Context, Result, bail, ensure};
@@ -26,6 +27,9 @@ impl Builtin for ReadFile {
     fn prepare(self, environment: &Environment) -> Result<Action> {
         let workspace = environment.workspace.clone();
         let path = workspace.resolve(&self.path)?;
+        if path.is_dir() {
+            return ListDir { path: Some(self.path) }.prepare(environment);
+        }
         Ok(Action::reading(move |stop| self.read(BufReader::with_capacity(1 << 16, open(&workspace, &path)?), stop)))
     }
 }

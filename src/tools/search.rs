@@ -20,7 +20,7 @@ const OVERVIEW_ENTRIES: usize = 30;
 /// List the files and folders in a folder.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 pub struct ListDir {
-    path: Option<String>,
+    pub path: Option<String>,
 }
 
 /// Find files by name in all folders.
