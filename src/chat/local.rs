@@ -11,6 +11,8 @@ use sha2::{Digest, Sha256};
 use std::collections::HashMap;
 use std::sync::Arc;
 
+const QUOTED_TOKENS: usize = 8192;
+
 pub struct LocalConversation {
     engine: Engine,
     sampler: Sampler,
@@ -25,6 +27,8 @@ pub struct LocalConversation {
     transcript: Vec<u32>,
     /// What has been said to the model since.
     turn: Vec<Markup>,
+    /// The latest results as they would stand inside a call's string, which is how an edit retypes them.
+    quoted_results: Vec<u32>,
     /// What the cache knows this conversation by.
     identity: Option<Arc<Transcript>>,
 }
@@ -66,7 +70,7 @@ impl LocalConversation {
         let mut system = tokenizer.escape(instructions);
         system.push_trusted("\n\n").push(&dialect.declare(&declared, &tokenizer));
         let encoding = encoding_name(&tokenizer, dialect);
-        let (grammars, transcript, turn, identity) = Default::default();
+        let (grammars, transcript, turn, quoted_results, identity) = Default::default();
         Ok(Self {
             engine,
             sampler,
@@ -79,6 +83,7 @@ impl LocalConversation {
             grammars,
             transcript,
             turn,
+            quoted_results,
             identity,
         })
     }
@@ -119,6 +124,7 @@ impl LocalConversation {
             sampler: &mut self.sampler,
             stop,
             transcript,
+            hints: &self.quoted_results,
             script: Some(&ids),
         };
         let generation = self.engine.generate(request, &mut |_| Ok(()))?;
@@ -140,7 +146,11 @@ impl Conversation for LocalConversation {
     fn append(&mut self, message: Message) -> Result<()> {
         match message {
             Message::User(text) => self.turn.push(self.tokenizer.escape(&text)),
-            Message::Result(result) => self.turn.push(self.dialect.write_result(&result, &self.tokenizer)),
+            Message::Result(result) => {
+                self.turn.push(self.dialect.write_result(&result, &self.tokenizer));
+                self.quoted_results.extend(self.tokenizer.encode_text(&serde_json::to_string(&result.content)?)?);
+                self.quoted_results.drain(..self.quoted_results.len().saturating_sub(QUOTED_TOKENS));
+            }
             Message::Assistant(reply) => {
                 self.transcript = [self.prompt(None)?, self.reply_tokens(reply)?].concat();
                 self.turn.clear();
@@ -172,6 +182,7 @@ impl Conversation for LocalConversation {
             sampler: &mut self.sampler,
             stop,
             transcript,
+            hints: &self.quoted_results,
             script: None,
         };
         let mut visible = VisibleText::default();

@@ -42,6 +42,7 @@ pub fn run(setup: &Setup, args: &GenerateArgs) -> Result<Outcome> {
             sampler,
             stop,
             transcript: None,
+            hints: &[],
             script: None,
         };
         engine.generate(request, &mut |update| match update {

@@ -5,7 +5,7 @@
 //! samples. So forced tokens and drafts change how many passes there are, and never a token.
 
 use super::draft::Draft;
-use super::grammar::grammar_error;
+use super::grammar::{allows, grammar_error};
 use super::{Engine, Generation, PASS_TOKENS, Request, Update};
 use crate::protocol::{Finish, Usage};
 use crate::units::milliseconds;
@@ -80,7 +80,14 @@ fn passes(engine: &mut Engine, state: &mut State, output: &mut Output) -> Result
         if let Some(drafter) = drafter {
             let room = (output.end - output.tokens.len()).saturating_sub(1);
             let grammar = output.request.grammar.as_ref();
-            drafter.propose(&output.tokens, grammar, engine.forced_tokens, room, stop, &mut draft)?;
+            drafter.propose(
+                [output.request.hints, &output.tokens],
+                grammar,
+                engine.forced_tokens,
+                room,
+                stop,
+                &mut draft,
+            )?;
             output.in_grammar += draft.in_grammar;
         }
         input.clear();
@@ -156,13 +163,22 @@ impl Output<'_, '_> {
         if let Some(token) = self.forced.pop_front() {
             return Ok(token);
         }
-        let started = Instant::now();
-        let mask = self.request.grammar.as_mut().map(|grammar| grammar.compute_mask_or_eos()).transpose();
-        let mask = mask.map_err(grammar_error).context("the grammar failed")?;
-        self.in_grammar += started.elapsed();
-        let token = self.request.sampler.sample(logits, mask.as_ref(), &self.tokens);
-        let token = token.context("the model's output is not a number; its file may be damaged")?;
+        let token = self.sample(logits)?.context("the model's output is not a number; its file may be damaged")?;
         Ok(self.script().map_or(token, |script| script.first().copied().unwrap_or(end_token)))
+    }
+
+    fn sample(&mut self, logits: &[f32]) -> Result<Option<u32>> {
+        let Request { grammar, sampler, .. } = &mut self.request;
+        let Some(grammar) = grammar else { return Ok(sampler.sample(logits, None, &self.tokens)) };
+        // Checking one token is far cheaper than a mask, and most draws pass. Drawing again under the
+        // mask when one fails gives exactly the masked distribution.
+        let drawn = sampler.can_draw_first().then(|| sampler.sample(logits, None, &self.tokens)).flatten();
+        let started = Instant::now();
+        let passes = drawn.is_some_and(|token| allows(grammar, token));
+        let mask = (!passes).then(|| grammar.compute_mask_or_eos()).transpose();
+        self.in_grammar += started.elapsed();
+        let mask = mask.map_err(grammar_error).context("the grammar failed")?;
+        Ok(mask.map_or(drawn, |mask| sampler.sample(logits, Some(&mask), &self.tokens)))
     }
 
     /// Settles a token, and says whether the reply ends with it.

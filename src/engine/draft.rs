@@ -4,6 +4,7 @@
 //! grows while the chance that all of it is right exceeds that added cost.
 
 use super::PASS_TOKENS;
+use super::grammar::allows;
 use anyhow::Result;
 use llguidance::Matcher;
 use sconce_models::{Logits, Model, Sequence, State};
@@ -69,8 +70,9 @@ pub struct Drafter {
     /// What each further token adds to that, as a share of it.
     added_cost: f32,
     model: Option<DraftModel>,
-    /// The context, then the draft.
+    /// The hints, the context, then the draft.
     tokens: Vec<u32>,
+    context_start: usize,
 }
 
 fn blend(average: &mut f32, sample: f32, weight: f32) {
@@ -80,13 +82,20 @@ fn blend(average: &mut f32, sample: f32, weight: f32) {
 impl Drafter {
     pub fn new(model: Option<Model>, vocab_size: usize) -> Self {
         let model = model.map(|model| DraftModel { state: model.new_state(), model, vocab_size, single_pass: 0.0 });
-        Self { chances: PRIOR_CHANCES, single_pass: None, added_cost: 0.15, model, tokens: Vec::new() }
+        Self {
+            chances: PRIOR_CHANCES,
+            single_pass: None,
+            added_cost: 0.15,
+            model,
+            tokens: Vec::new(),
+            context_start: 0,
+        }
     }
 
     /// Fills `draft` with at most `room` tokens that may follow `context`, all of which `grammar` allows.
     pub fn propose(
         &mut self,
-        context: &[u32],
+        [hints, context]: [&[u32]; 2],
         grammar: Option<&Matcher>,
         use_forced: bool,
         room: usize,
@@ -94,7 +103,9 @@ impl Drafter {
         draft: &mut Draft,
     ) -> Result<()> {
         draft.guesses.clear();
-        context.clone_into(&mut self.tokens);
+        hints.clone_into(&mut self.tokens);
+        self.tokens.extend(context);
+        self.context_start = hints.len();
         let mut guide = Guide { grammar: None, spent: Duration::ZERO };
         guide.grammar = guide.timed(|_| grammar.cloned());
         let (mut chance, mut after_forced) = (1.0, false);
@@ -141,7 +152,7 @@ impl Drafter {
             return Ok(guess);
         }
         Ok(model
-            .likeliest(&self.tokens, stop)?
+            .likeliest(&self.tokens[self.context_start..], stop)?
             .filter(|token| guide.allows(*token))
             .map(|token| (token, Source::Model))
             .or(guess))
@@ -203,9 +214,7 @@ impl Guide {
     }
 
     fn allows(&mut self, token: u32) -> bool {
-        self.timed(|grammar| {
-            grammar.is_none_or(|grammar| grammar.validate_tokens(&[token]).is_ok_and(|valid| valid == 1))
-        })
+        self.timed(|grammar| grammar.is_none_or(|grammar| allows(grammar, token)))
     }
 
     /// Whether the reply can go on after `token`.
@@ -256,7 +265,7 @@ mod tests {
 
     fn propose(drafter: &mut Drafter, context: &[u32]) -> Draft {
         let mut draft = Draft::default();
-        drafter.propose(context, None, true, 99, &AtomicBool::new(false), &mut draft).unwrap();
+        drafter.propose([&[], context], None, true, 99, &AtomicBool::new(false), &mut draft).unwrap();
         draft
     }
 

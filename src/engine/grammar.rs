@@ -60,6 +60,10 @@ impl Grammars {
     }
 }
 
+pub(super) fn allows(grammar: &mut Matcher, token: u32) -> bool {
+    grammar.validate_tokens(&[token]).is_ok_and(|valid| valid == 1)
+}
+
 /// llguidance follows the reason with the grammar and the parser's state.
 pub(super) fn grammar_error(error: anyhow::Error) -> anyhow::Error {
     let text = format!("{error:#}");

@@ -81,6 +81,8 @@ pub struct Request<'a> {
     pub stop: &'a AtomicBool,
     /// The transcript that this continues. Without one, its state is evicted first and never saved.
     pub transcript: Option<&'a Arc<Transcript>>,
+    /// Tokens that the reply is likely to repeat, besides the prompt's. They only serve drafts.
+    pub hints: &'a [u32],
     /// Tokens to take in place of the sampled ones, so that a benchmark's work is fixed.
     pub script: Option<&'a [u32]>,
 }

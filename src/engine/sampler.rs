@@ -51,6 +51,13 @@ impl Sampler {
         Self { settings, rng: ChaCha8Rng::seed_from_u64(settings.seed), penalized: Vec::new(), candidates: Vec::new() }
     }
 
+    /// Whether a draw without the mask may be kept if the mask turns out to allow it. The filters rule
+    /// that out, because what they keep depends on what the mask removed.
+    pub fn can_draw_first(&self) -> bool {
+        let Sampling { temperature, top_k, top_p, min_p, .. } = self.settings;
+        temperature == 0.0 || (top_k, top_p, min_p) == (0, 1.0, 0.0)
+    }
+
     /// A token that `allowed` has, or none if no such token has a finite logit.
     pub fn sample(&mut self, logits: &[f32], allowed: Option<&SimpleVob>, history: &[u32]) -> Option<u32> {
         let Sampling { repeat_penalty, temperature, top_k, top_p, min_p, .. } = self.settings;

@@ -105,6 +105,7 @@ fn continued(engine: &mut Engine, prompt: &[u32], max_tokens: usize) -> Result<G
             sampler,
             stop: &AtomicBool::new(false),
             transcript: None,
+            hints: &[],
             script: None,
         },
         &mut |_| Ok(()),
@@ -152,8 +153,16 @@ fn write(
         grammars.compile(&format!("start: value\n{}", rules.text)).unwrap()
     });
     let (prompt, sampler) = (&engine.tokenizer().encode_text(prompt).unwrap(), &mut Sampler::new(sampling));
-    let request =
-        Request { prompt, max_tokens, grammar, sampler, stop: &AtomicBool::new(false), transcript: None, script: None };
+    let request = Request {
+        prompt,
+        max_tokens,
+        grammar,
+        sampler,
+        stop: &AtomicBool::new(false),
+        transcript: None,
+        hints: &[],
+        script: None,
+    };
     engine.generate(request, &mut |_| Ok(())).unwrap()
 }
 
@@ -202,4 +211,25 @@ fn drafts_leave_the_distribution_unchanged() {
     let chi_square: f64 = counts.values().map(|[with, without]| (with - without).powi(2) / (with + without)).sum();
     // Chance exceeds this once in a thousand times, at three degrees of freedom.
     assert!(chi_square < 16.3 && (3..=4).contains(&counts.len()) && drafted > 50, "{counts:?}, {drafted} drafted");
+}
+
+/// Drawing before the mask is only sound if the two checks agree on every token.
+#[test]
+fn checking_one_token_agrees_with_the_mask() {
+    let mut engine = engine();
+    let tokenizer = Arc::clone(engine.tokenizer());
+    let lark = "start: TEXT | \"{\" <[3]> %json {\"type\": \"string\"}\nTEXT: /[^{](?s:.*)/ & ~/(?s:.*)no(?s:.*)/";
+    for path in [
+        tokenizer.encode_text("a中n").unwrap(),
+        [tokenizer.encode_text("{").unwrap(), vec![3], tokenizer.encode_text("\"a").unwrap()].concat(),
+    ] {
+        let mut matcher = engine.grammars().unwrap().compile(lark).unwrap();
+        for next in path.into_iter().map(Some).chain([None]) {
+            let (is_forced, mask) = (!matcher.compute_ff_tokens().is_empty(), matcher.compute_mask_or_eos().unwrap());
+            for token in (0..tokenizer.vocab_size() as u32).filter(|_| !is_forced) {
+                assert!(!grammar::allows(&mut matcher, token) || mask.is_allowed(token), "{token}");
+            }
+            next.inspect(|token| matcher.consume_token(*token).unwrap());
+        }
+    }
 }
