@@ -27,9 +27,9 @@ macro_rules! element {
     };
 }
 
-element!(F32, 4, |s, bytes| s.from_bits(s.load(bytes)));
+element!(F32, 4, |s, bytes| s.with_bits(s.load(bytes)));
 element!(F16, 2, |s, bytes| s.load_f16(bytes));
-element!(Bf16, 2, |s, bytes| s.from_bits(s.shl(s.load_u16(bytes), 16)));
+element!(Bf16, 2, |s, bytes| s.with_bits(s.shl(s.load_u16(bytes), 16)));
 element!(I8, 1, |s, bytes| s.to_float(s.load_i8(bytes)));
 
 /// `out[row][column] = Σ left[row][k] * right[k][column]`, summed in the order of `k`.

@@ -71,7 +71,7 @@ fn unpack<S: Simd, F: Format>(s: S, panel: &[u8], out: &mut [f32]) {
                 let rows = Fields { s, block, first_row: part * S::LANES };
                 for step in 0..F::GROUP / 4 {
                     let codes = F::codes(rows, Index { group, within: 4 * step });
-                    s.store(s.from_bits(codes), &mut out[step * PANEL_ROWS + rows.first_row..]);
+                    s.store(s.with_bits(codes), &mut out[step * PANEL_ROWS + rows.first_row..]);
                 }
             }
         }
@@ -198,7 +198,7 @@ impl<S: Simd, F: Format, const T: usize, const UNPACKED: bool> Block<'_, S, F, T
         if F::HAS_MIN {
             for v in 0..2 {
                 for token in 0..T {
-                    let total = s.from_bits(self.input(token, Record::<F>::MIN_SUMS));
+                    let total = s.with_bits(self.input(token, Record::<F>::MIN_SUMS));
                     results[token][v] = s.fma(F::min(self.rows[v]), total, results[token][v]);
                 }
             }
@@ -259,7 +259,7 @@ impl<S: Simd, F: Format, const T: usize, const UNPACKED: bool> Block<'_, S, F, T
     fn add_times(&self, sums: &Tile<S::Ints, T>, factors: [S::Floats; 2], results: &mut Tile<S::Floats, T>) {
         let s = self.s;
         for token in 0..T {
-            let input_scale = s.from_bits(self.input(token, Record::<F>::SCALE));
+            let input_scale = s.with_bits(self.input(token, Record::<F>::SCALE));
             for v in 0..2 {
                 results[token][v] =
                     s.fma(s.to_float(sums[token][v]), s.fmul(factors[v], input_scale), results[token][v]);

@@ -84,7 +84,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         }
 
         fn to_float(a: __m256i) -> __m256 { _mm256_cvtepi32_ps(a) }
-        fn from_bits(a: __m256i) -> __m256 { _mm256_castsi256_ps(a) }
+        fn with_bits(a: __m256i) -> __m256 { _mm256_castsi256_ps(a) }
         fn to_bits(a: __m256) -> __m256i { _mm256_castps_si256(a) }
         fn load_f16(bytes: &[u8]) -> __m256 { _mm256_cvtph_ps(_mm_loadu_si128(bytes[..16].as_ptr().cast())) }
         fn store_f16(a: __m256, out: &mut [u16]) {

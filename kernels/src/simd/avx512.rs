@@ -58,7 +58,7 @@ impl Simd for Avx512 {
         fn dot_halves(sums: __m512i, a: __m512i, b: __m512i) -> __m512i { _mm512_dpwssd_epi32(sums, a, b) }
 
         fn to_float(a: __m512i) -> __m512 { _mm512_cvtepi32_ps(a) }
-        fn from_bits(a: __m512i) -> __m512 { _mm512_castsi512_ps(a) }
+        fn with_bits(a: __m512i) -> __m512 { _mm512_castsi512_ps(a) }
         fn to_bits(a: __m512) -> __m512i { _mm512_castps_si512(a) }
         fn load_f16(bytes: &[u8]) -> __m512 { _mm512_cvtph_ps(_mm256_loadu_si256(bytes[..32].as_ptr().cast())) }
         fn store_f16(a: __m512, out: &mut [u16]) {

@@ -53,7 +53,7 @@ pub(crate) trait Simd: Copy {
     fn dot_halves(self, sums: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
 
     fn to_float(self, a: Self::Ints) -> Self::Floats;
-    fn from_bits(self, a: Self::Ints) -> Self::Floats;
+    fn with_bits(self, a: Self::Ints) -> Self::Floats;
     fn to_bits(self, a: Self::Floats) -> Self::Ints;
     fn load_f16(self, bytes: &[u8]) -> Self::Floats;
     fn store_f16(self, a: Self::Floats, out: &mut [u16]);
@@ -71,12 +71,12 @@ pub(crate) trait Simd: Copy {
 
     #[inline(always)]
     fn fsplat(self, value: f32) -> Self::Floats {
-        self.from_bits(self.splat(value.to_bits()))
+        self.with_bits(self.splat(value.to_bits()))
     }
 
     #[inline(always)]
     fn fload(self, values: &[f32]) -> Self::Floats {
-        self.from_bits(self.load(bytemuck::cast_slice(&values[..Self::LANES])))
+        self.with_bits(self.load(bytemuck::cast_slice(&values[..Self::LANES])))
     }
 
     /// `2^x` for `x` up to 126, within 4e-6. It never falls below `2^-60`, as subnormals are slow.
@@ -89,7 +89,7 @@ pub(crate) trait Simd: Copy {
         for coefficient in [0.055_906_42, 0.240_240_99, 0.693_124_2, 1.0] {
             power = self.fma(power, fraction, self.fsplat(coefficient));
         }
-        self.from_bits(self.add(self.to_bits(power), self.shl(self.to_bits(rounded), 23)))
+        self.with_bits(self.add(self.to_bits(power), self.shl(self.to_bits(rounded), 23)))
     }
 }
 

@@ -75,7 +75,7 @@ impl Simd for Neon {
         }
 
         fn to_float(a: int32x4_t) -> float32x4_t { vcvtq_f32_s32(a) }
-        fn from_bits(a: int32x4_t) -> float32x4_t { vreinterpretq_f32_s32(a) }
+        fn with_bits(a: int32x4_t) -> float32x4_t { vreinterpretq_f32_s32(a) }
         fn to_bits(a: float32x4_t) -> int32x4_t { vreinterpretq_s32_f32(a) }
         fn load_f16(bytes: &[u8]) -> float32x4_t { vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(bytes[..8].as_ptr()))) }
         fn store_f16(a: float32x4_t, out: &mut [u16]) { vst1_u16(out[..4].as_mut_ptr(), vreinterpret_u16_f16(vcvt_f16_f32(a))) }

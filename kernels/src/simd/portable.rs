@@ -51,7 +51,7 @@ impl Simd for Portable {
             sums[i] + (a[i] << 16 >> 16) * (b[i] << 16 >> 16) + (a[i] >> 16) * (b[i] >> 16)
         }
         fn to_float(a: Ints) -> Floats { a[i] as f32 }
-        fn from_bits(a: Ints) -> Floats { f32::from_bits(a[i] as u32) }
+        fn with_bits(a: Ints) -> Floats { f32::from_bits(a[i] as u32) }
         fn to_bits(a: Floats) -> Ints { a[i].to_bits() as i32 }
         fn fadd(a: Floats, b: Floats) -> Floats { a[i] + b[i] }
         fn fsub(a: Floats, b: Floats) -> Floats { a[i] - b[i] }
@@ -85,7 +85,7 @@ impl Simd for Portable {
     #[inline(always)]
     fn load_f16(self, bytes: &[u8]) -> Floats {
         let bits = self.load_u16(&bytes[..8]).map(|half| (half & 0x8000) << 16 | (half & 0x7fff) << 13);
-        self.fmul(self.from_bits(bits), [f32::from_bits((127 + 112) << 23); 4])
+        self.fmul(self.with_bits(bits), [f32::from_bits((127 + 112) << 23); 4])
     }
 
     #[inline(always)]
