@@ -2,12 +2,37 @@
 
 use std::fs::{DirBuilder, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+/// What the file system says of a file. It differs once the file has been written or replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub bytes: u64,
+    pub mode: u32,
+    inode: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        let status = path.symlink_metadata().ok()?;
+        Some(Self {
+            bytes: status.len(),
+            mode: status.mode(),
+            inode: status.ino(),
+            changed: (status.ctime(), status.ctime_nsec()),
+        })
+    }
+}
 
 /// Creates a folder, and any above it, that only this user can enter.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub fn private_temporary_folder() -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix("sconce-").permissions(Permissions::from_mode(0o700)).tempdir()
 }
 
 /// Replaces or creates `path` in one step, so that a failure leaves what was there. Permissions are kept.

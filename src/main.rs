@@ -6,6 +6,7 @@ mod chat;
 mod cli;
 mod config;
 mod engine;
+mod eval;
 mod files;
 mod hub;
 mod journal;

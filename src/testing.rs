@@ -2,12 +2,11 @@
 
 use crate::engine::{Engine, EngineOptions};
 use crate::hub::{ModelName, Reporter, Store};
-use crate::policy::Workspace;
-use crate::tools::{self, Environment, Toolbox};
+use crate::policy::{SandboxSettings, Workspace};
+use crate::tools::{self, Environment, Shelf, Toolbox};
 use sconce_models::{Device, LoadOptions};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 use tempfile::TempDir;
 
 struct Silent;
@@ -60,7 +59,13 @@ impl Scratch {
     }
 
     pub fn toolbox(&self) -> Toolbox {
+        self.toolbox_with(SandboxSettings::default())
+    }
+
+    pub fn toolbox_with(&self, sandbox: SandboxSettings) -> Toolbox {
         let workspace = Workspace::new(&self.path("")).unwrap();
-        Toolbox::new(tools::builtin(), Environment { workspace, shell_timeout: Duration::from_secs(2) })
+        let environment = Environment::new(workspace, sandbox, Shelf(self.path("../shelf"))).unwrap();
+        assert!(environment.sandbox.confines(), "the tests need a sandbox");
+        Toolbox::new(tools::builtin(), environment)
     }
 }

@@ -12,11 +12,27 @@ pub struct Entry {
     pub quantization: Quantization,
     pub licence: String,
     pub download_bytes: u64,
+    help: Help,
     pub summary: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Help {
+    Guided,
+    Free,
+}
+
+#[derive(Deserialize)]
+struct Scaffolding {
+    guided: Vec<String>,
+    free: Vec<String>,
+    guided_below: usize,
 }
 
 #[derive(Deserialize)]
 struct Catalog {
+    scaffolding: Scaffolding,
     model: Vec<Entry>,
 }
 
@@ -34,4 +50,10 @@ pub fn default_model() -> &'static Entry {
 /// The entry with this name or repository, in any letter case.
 pub fn find(name: &str) -> Option<&'static Entry> {
     entries().iter().find(|entry| entry.name.eq_ignore_ascii_case(name) || entry.repo.eq_ignore_ascii_case(name))
+}
+
+/// The names of the aids that a model gets: by its entry, or else by its size.
+pub fn scaffolding(entry: Option<&Entry>, parameters: usize) -> &'static [String] {
+    let Scaffolding { guided, free, guided_below } = &CATALOG.scaffolding;
+    if entry.map_or(parameters < *guided_below, |entry| entry.help == Help::Guided) { guided } else { free }
 }

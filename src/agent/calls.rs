@@ -1,101 +1,134 @@
-//! The one path of every call: validate, ask the policy, run, journal.
+//! The one path of every call: validate, ask the policy, run, shape the result, journal.
 //! Whatever goes wrong on it becomes a result that the model can read.
 
-use super::{Agent, Observer};
-use crate::chat::Conversation;
+use super::ledger::Entry;
+use super::run::Run;
 use crate::config::Allow;
 use crate::policy::Verdict;
 use crate::protocol::{Call, Event, Status, ToolResult};
-use crate::tools::Work;
+use crate::tools::{Action, Work};
 use anyhow::Result;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// A call's id, and its work or the reason why it has none.
-type Cleared = (String, Result<Work, ToolResult>);
+/// A call that has been announced, with its work, or else the result that it has without any.
+struct Cleared {
+    id: String,
+    entry: Entry,
+    changes: Vec<String>,
+    work: Option<Work>,
+}
 
-fn failure(error: anyhow::Error) -> ToolResult {
+pub fn failure(error: anyhow::Error) -> ToolResult {
     ToolResult::new(Status::Error, format!("{error:#}").trim_end())
 }
 
-impl<C: Conversation> Agent<C> {
+impl Run<'_> {
     /// Runs a step's calls. Reads that follow one another run at the same time; anything else runs
     /// alone, after all before it and before all after it.
-    pub(super) fn call_all(
-        &mut self,
-        calls: &[Call],
-        stop: &AtomicBool,
-        observer: Observer,
-    ) -> Result<Vec<ToolResult>> {
-        let (mut results, mut together) = (Vec::new(), Vec::new());
+    pub fn call_all(&mut self, calls: &[Call]) -> Result<()> {
+        let (mut reads, mut open_question) = (Vec::new(), None);
         for call in calls {
-            let action = self.toolbox.prepare(call);
-            let alone = action.as_ref().is_ok_and(|action| action.needs > Allow::Read);
-            if alone {
-                results.extend(self.run_together(std::mem::take(&mut together), stop, observer)?);
+            let needs = self.agent.toolbox.needs(&call.name);
+            if needs != Some(Allow::Read) {
+                self.run_together(std::mem::take(&mut reads))?;
             }
-            self.calls += 1;
-            let id = format!("c{}", self.calls);
-            self.emit(Event::ToolCall { id: id.clone(), call: call.clone() }, observer)?;
-            let work = match action {
-                _ if stop.load(Ordering::Relaxed) => {
-                    Err(ToolResult::new(Status::Denied, "the user stopped the run before this call"))
+            let mut cleared = self.announce(call)?;
+            if open_question.is_some() || self.stop.load(Ordering::Relaxed) {
+                cleared.entry.result = ToolResult::new(Status::Denied, "the run was stopped before this call");
+            } else if let Some(steered) = self.steer(call)? {
+                (cleared.entry.result, open_question) = steered;
+            } else {
+                match self.agent.toolbox.prepare(call) {
+                    Ok(action) => self.clear(&mut cleared, action)?,
+                    Err(error) => cleared.entry.result = failure(error),
                 }
-                Err(error) => Err(failure(error)),
-                Ok(action) => match self.permit(&id, action.needs, action.preview, observer)? {
-                    Some(refusal) => Err(ToolResult::new(Status::Denied, refusal)),
-                    None => Ok(action.run),
-                },
-            };
-            together.push((id, work));
-            if alone {
-                results.extend(self.run_together(std::mem::take(&mut together), stop, observer)?);
             }
+            if needs == Some(Allow::Read) { reads.push(cleared) } else { self.run_alone(cleared)? }
         }
-        results.extend(self.run_together(together, stop, observer)?);
-        Ok(results)
+        self.run_together(reads)?;
+        open_question.map_or(Ok(()), |hand_back| Err(hand_back.into()))
+    }
+
+    /// Gives each call `reason` as its result, and runs none.
+    pub fn refuse_all(&mut self, calls: &[Call], reason: &str) -> Result<()> {
+        for call in calls {
+            let Cleared { id, .. } = self.announce(call)?;
+            self.emit(Event::ToolResult { id, result: ToolResult::new(Status::Error, reason) })?;
+        }
+        Ok(())
+    }
+
+    fn announce(&mut self, call: &Call) -> Result<Cleared> {
+        self.agent.calls += 1;
+        let (id, needs) = (format!("c{}", self.agent.calls), self.agent.toolbox.needs(&call.name).unwrap_or_default());
+        self.emit(Event::ToolCall { id: id.clone(), call: call.clone() })?;
+        let result = ToolResult::new(Status::Error, "the tool crashed");
+        let entry = Entry { call: call.clone(), needs, stamp: None, preview: None, result, changed: Vec::new() };
+        Ok(Cleared { id, entry, changes: Vec::new(), work: None })
+    }
+
+    /// Shows what a call would do, and gives it its work if it may run and has to.
+    fn clear(&mut self, cleared: &mut Cleared, action: Action) -> Result<()> {
+        let (id, entry) = (&cleared.id, &mut cleared.entry);
+        (entry.stamp, entry.preview, cleared.changes) = (action.stamp, action.preview, action.changes);
+        if let Some(text) = entry.preview.clone() {
+            self.emit(Event::Preview { id: id.clone(), text })?;
+        }
+        let sandbox = self.environment().sandbox.clone();
+        let verdict = self.agent.policy.judge(action.needs, &sandbox);
+        if matches!(verdict, Verdict::Approved | Verdict::Refused) {
+            self.emit(Event::Approval { id: id.clone(), approved: verdict == Verdict::Approved })?;
+        }
+        let denied = |reason: &str| ToolResult::new(Status::Denied, format!("this was not done, because {reason}"));
+        entry.result = match (verdict, self.ledger.cached(&entry.call, entry.stamp)) {
+            (Verdict::Refused, _) => denied("the user said no"),
+            (Verdict::Unattended, _) if action.needs == Allow::Edit => {
+                denied("it needs the user's approval or --allow edit")
+            }
+            (Verdict::Unattended, _) if sandbox.is_missing() => denied("with no sandbox, it needs the user's approval"),
+            (Verdict::Unattended, _) => denied("it needs the user's approval or --allow all"),
+            (_, Some(cached)) => cached.clone(),
+            (_, None) => {
+                cleared.work = Some(action.run);
+                return Ok(());
+            }
+        };
+        Ok(())
+    }
+
+    fn run_alone(&mut self, mut cleared: Cleared) -> Result<()> {
+        if cleared.work.is_some() {
+            let (workspace, paths) = (&self.agent.toolbox.environment.workspace, cleared.changes.clone());
+            let ((), changed) =
+                self.tracker.watch(workspace, &paths, || run(std::slice::from_mut(&mut cleared), self.stop));
+            self.agent.changed_files.extend(changed.iter().cloned());
+            cleared.entry.changed = changed;
+        }
+        self.report(cleared)
     }
 
     /// Results are reported in the order of the calls.
-    fn run_together(&mut self, calls: Vec<Cleared>, stop: &AtomicBool, observer: Observer) -> Result<Vec<ToolResult>> {
-        std::thread::scope(|scope| {
-            let running: Vec<_> =
-                calls.into_iter().map(|(id, work)| (id, work.map(|work| scope.spawn(move || work(stop))))).collect();
-            let mut results = Vec::new();
-            for (id, thread) in running {
-                let result = match thread.map(|thread| thread.join()) {
-                    Err(refusal) => refusal,
-                    Ok(Ok(outcome)) => outcome.map_or_else(failure, |content| ToolResult::new(Status::Ok, content)),
-                    Ok(Err(_panic)) => ToolResult::new(Status::Error, "the tool crashed"),
-                };
-                results.push(result.clone());
-                self.emit(Event::ToolResult { id, result }, observer)?;
-            }
-            Ok(results)
-        })
+    fn run_together(&mut self, mut calls: Vec<Cleared>) -> Result<()> {
+        run(&mut calls, self.stop);
+        calls.into_iter().try_for_each(|cleared| self.report(cleared))
     }
 
-    /// Shows what a call would do, and gives the reason if it may not.
-    fn permit(
-        &mut self,
-        id: &str,
-        needs: Allow,
-        preview: Option<String>,
-        observer: Observer,
-    ) -> Result<Option<String>> {
-        if let Some(text) = preview {
-            self.emit(Event::Preview { id: id.into(), text }, observer)?;
-        }
-        let verdict = self.policy.judge(needs);
-        if matches!(verdict, Verdict::Approved | Verdict::Refused) {
-            self.emit(Event::Approval { id: id.into(), approved: verdict == Verdict::Approved }, observer)?;
-        }
-        let level = if needs == Allow::All { "all" } else { "edit" };
-        Ok(match verdict {
-            Verdict::Allowed | Verdict::Approved => None,
-            Verdict::Refused => Some("the user said no, so this was not done".into()),
-            Verdict::Unattended => {
-                Some(format!("this was not done, because it needs the user's approval or --allow {level}"))
-            }
-        })
+    fn report(&mut self, Cleared { id, mut entry, .. }: Cleared) -> Result<()> {
+        entry.result.content = self.environment().shape(entry.result.content)?;
+        let result = entry.result.clone();
+        self.ledger.entries.push(entry);
+        self.emit(Event::ToolResult { id, result })
     }
+}
+
+fn run(calls: &mut [Cleared], stop: &AtomicBool) {
+    std::thread::scope(|scope| {
+        let running: Vec<_> =
+            calls.iter_mut().map(|call| call.work.take().map(|work| scope.spawn(move || work(stop)))).collect();
+        for (call, thread) in calls.iter_mut().zip(running) {
+            if let Some(Ok(outcome)) = thread.map(|thread| thread.join()) {
+                call.entry.result = outcome.map_or_else(failure, |content| ToolResult::new(Status::Ok, content));
+            }
+        }
+    });
 }

@@ -1,57 +1,138 @@
-//! The loop: think, call, observe, until there is an answer.
+//! The loop: think, call, observe, until there is an answer. `docs/agent.md` describes its mechanisms.
 
+mod budget;
 mod calls;
+mod changes;
+mod conclude;
+mod goal;
+mod halt;
+mod ledger;
+mod mentions;
+mod menu;
+mod planning;
 pub mod prompt;
+mod questions;
+mod review;
+mod rewrite;
+mod run;
+pub mod single;
+mod steering;
 #[cfg(test)]
 mod tests;
+mod window;
 
-use crate::chat::{Constraints, Conversation};
+pub use budget::Limits;
 
+use crate::chat::{Conversation, Room};
+use crate::config::{Aid, Scaffolding};
 use crate::journal::Journal;
 use crate::policy::Policy;
-use crate::protocol::{Call, Event, Finish, Outcome, Reply, Status, ToolResult};
-use crate::tools::{self, Toolbox};
-use crate::units;
+use crate::protocol::{Event, Message, Outcome, Plan, Status, ToolResult, ToolSpec};
+use crate::tools::{RESULT_BYTES, Toolbox};
 use anyhow::Result;
-use std::sync::atomic::{AtomicBool, Ordering};
+use run::Run;
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 
 /// Shows events to the user.
 pub type Observer<'a> = &'a mut dyn FnMut(&Event) -> Result<()>;
 
-#[derive(Clone, Copy)]
-pub struct Limits {
-    /// For one task.
-    pub steps: usize,
-    /// For one reply.
-    pub tokens: usize,
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub scaffolding: Scaffolding,
+    pub limits: Limits,
+    /// A command that must pass before a task counts as finished.
+    pub check: Option<String>,
+    /// Whether a fresh context must find the answer supported.
+    pub verify: bool,
 }
 
-pub struct Agent<C> {
-    conversation: C,
+#[derive(Default)]
+pub struct Task {
+    pub text: String,
+    /// What was piped in.
+    pub input: Option<String>,
+    /// Whether a plan must be approved before anything changes.
+    pub plan_first: bool,
+}
+
+impl From<&str> for Task {
+    fn from(text: &str) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+/// One session.
+pub struct Agent {
+    conversation: Box<dyn Conversation>,
+    /// A stronger model, which writes the answers.
+    pub final_model: Option<Box<dyn Conversation>>,
     toolbox: Toolbox,
     policy: Policy,
-    limits: Limits,
+    settings: Settings,
     journal: Journal,
-    /// Calls so far in this session, which numbers them.
+    /// What follows the preamble in the conversation.
+    history: Vec<Message>,
+    /// Calls so far, which numbers them.
     calls: usize,
-    /// The listing of files that the model saw last.
-    overview: Option<String>,
+    /// The date and the listing of files that the model saw last.
+    situation: Vec<String>,
+    /// That of the latest task, if it had one.
+    plan: Option<Plan>,
+    changed_files: BTreeSet<String>,
 }
 
-impl<C: Conversation> Agent<C> {
+/// What a conversation must declare: the tools, and those that steer the loop.
+pub fn declared_tools(mut tools: Vec<ToolSpec>, scaffolding: &Scaffolding) -> Vec<ToolSpec> {
+    tools.push(steering::ask_spec());
+    tools.extend((!scaffolding.has(Aid::Split)).then(steering::plan_spec));
+    tools
+}
+
+impl Agent {
+    /// `conversation` holds the preamble, from `prompt::open`.
     pub fn new(
-        mut conversation: C,
+        conversation: Box<dyn Conversation>,
         toolbox: Toolbox,
         policy: Policy,
-        limits: Limits,
+        settings: Settings,
         journal: Journal,
     ) -> Result<Self> {
-        prompt::open(&mut conversation, &journal.header.id)?;
-        Ok(Self { conversation, toolbox, policy, limits, journal, calls: 0, overview: None })
+        let (final_model, history, calls, situation, plan, changed_files) = Default::default();
+        let mut agent = Self {
+            conversation,
+            final_model,
+            toolbox,
+            policy,
+            settings,
+            journal,
+            history,
+            calls,
+            situation,
+            plan,
+            changed_files,
+        };
+        // Digits can cost a token a byte, and a result must leave room for the steps around it.
+        agent.toolbox.environment.result_bytes = RESULT_BYTES.min(agent.room()?.capacity().max(600) * 5 / 6);
+        Ok(agent)
     }
 
     pub fn session(&self) -> &str {
         &self.journal.header.id
+    }
+
+    pub fn room(&self) -> Result<Room> {
+        self.conversation.room()
+    }
+
+    pub fn plan(&self) -> Option<&Plan> {
+        self.plan.as_ref()
+    }
+
+    /// Goes on with another model. `conversation` holds its preamble.
+    pub fn switch(&mut self, conversation: Box<dyn Conversation>, scaffolding: Scaffolding) -> Result<()> {
+        (self.conversation, self.settings.scaffolding) = (conversation, scaffolding);
+        self.replace_history(self.history.clone())
     }
 
     /// Takes up a session from its journal. Nothing is run again.
@@ -66,95 +147,55 @@ impl<C: Conversation> Agent<C> {
                 Event::ToolResult { id, .. } => unanswered.retain(|other| other != id),
                 _ => {}
             }
-            event.message().map_or(Ok(()), |message| self.conversation.append(message))?;
+            self.apply(event)?;
         }
         for id in unanswered {
-            let result = ToolResult::new(Status::Error, prompt::UNKNOWN_RESULT);
-            self.emit(Event::ToolResult { id, result }, &mut |_| Ok(()))?;
+            self.record(&Event::ToolResult { id, result: ToolResult::new(Status::Error, prompt::UNKNOWN_RESULT) })?;
         }
         Ok(())
     }
 
     /// Works on one task. Its last event is always `Done`, which also reports a failure.
-    pub fn run(&mut self, task: &str, stop: &AtomicBool, observer: Observer) -> Result<Outcome> {
-        let (outcome, answer) =
-            self.work(task, stop, observer).unwrap_or_else(|error| (Outcome::Failed, format!("{error:#}")));
-        self.emit(Event::Done { session: self.session().into(), outcome, answer }, observer)?;
-        Ok(outcome)
+    /// `stop` interrupts it, and is also set for as long as its time is up.
+    pub fn run(&mut self, task: &Task, stop: &AtomicBool, observer: Observer) -> Result<Outcome> {
+        budget::with_alarm(self.settings.limits.time, stop, |expired| {
+            Run::new(self, &task.text, stop, expired, observer).carry_out(task)
+        })
     }
 
-    fn work(&mut self, task: &str, stop: &AtomicBool, observer: Observer) -> Result<(Outcome, String)> {
-        let overview = tools::overview(&self.toolbox.environment.workspace);
-        let prompt = prompt::task(task, Some(overview.as_str()).filter(|new| self.overview.as_deref() != Some(new)));
-        // A task that can't fit must not enter the session, which could then never go on.
-        self.conversation.check_room(&prompt)?;
-        self.overview = Some(overview);
-        self.emit(Event::Task { text: task.into(), prompt }, observer)?;
+    /// Summarises all but the latest steps. Says whether that made the context any smaller.
+    pub fn compact(&mut self, stop: &AtomicBool, observer: Observer) -> Result<bool> {
+        Run::new(self, "", stop, &AtomicBool::new(false), observer).compact(true)
+    }
 
-        let (mut history, mut last_calls) = (Vec::new(), Vec::new());
-        for n in 1..=self.limits.steps {
-            let reply = self.step(n, &last_calls, stop, observer)?;
-            last_calls.clone_from(&reply.calls);
-            let note = match reply.finish {
-                Finish::Interrupted => return Ok((Outcome::Interrupted, reply.text)),
-                Finish::Length if reply.broken_call => prompt::CUT_OFF.into(),
-                Finish::Length => return Ok((Outcome::Escalated, self.cut_short(&reply.text))),
-                Finish::Stop if reply.broken_call => prompt::UNREADABLE.into(),
-                Finish::Stop if reply.calls.is_empty() => return Ok((Outcome::Answered, reply.text)),
-                Finish::Stop => {
-                    let results = self.call_all(&reply.calls, stop, observer)?;
-                    history.extend(reply.calls.into_iter().zip(results));
-                    prompt::reminder(task)
-                }
-            };
-            if stop.load(Ordering::Relaxed) {
-                return Ok((Outcome::Interrupted, String::new()));
+    fn has(&self, aid: Aid) -> bool {
+        self.settings.scaffolding.has(aid)
+    }
+
+    fn record(&mut self, event: &Event) -> Result<()> {
+        self.journal.record(event)?;
+        self.apply(event)
+    }
+
+    /// What an event does to the session, whether it happens now or is read from a journal.
+    fn apply(&mut self, event: &Event) -> Result<()> {
+        match event {
+            Event::Task { .. } => self.plan = None,
+            Event::Plan(plan) => self.plan = Some(plan.clone()),
+            Event::Done { changes, .. } => self.changed_files.extend(changes.iter().map(|change| change.path.clone())),
+            Event::Compaction(compaction) => {
+                self.situation.clear();
+                self.replace_history(compaction.messages.clone())?;
             }
-            self.emit(Event::Note { text: note }, observer)?;
+            _ => {}
         }
-        Ok((Outcome::Escalated, self.out_of_steps(&history)))
+        self.history.extend(event.message());
+        event.message().map_or(Ok(()), |message| self.conversation.append(message))
     }
 
-    fn step(&mut self, n: usize, last_calls: &[Call], stop: &AtomicBool, observer: Observer) -> Result<Reply> {
-        let tools: Vec<&str> = self.toolbox.specs().iter().map(|spec| spec.name.as_str()).collect();
-        let constraints = Constraints { tools: &tools, may_answer: true, max_tokens: self.limits.tokens, stop };
-        let (mut reply, mut usage) = self.conversation.reply(&constraints, &mut |event| observer(&event))?;
-        // Doing again what was just done leads nowhere, so that reply is dropped for an answer.
-        if !reply.calls.is_empty() && reply.calls == last_calls {
-            if !reply.text.is_empty() {
-                observer(&Event::Text { text: "\n".into() })?;
-            }
-            let first = usage;
-            (reply, usage) =
-                self.conversation.reply(&Constraints { tools: &[], ..constraints }, &mut |event| observer(&event))?;
-            usage.add_attempt(first);
-        }
-        self.emit(Event::Reply(reply.clone()), observer)?;
-        self.emit(Event::Step { n, usage }, observer)?;
-        Ok(reply)
-    }
-
-    /// Journals an event, adds what it says to the conversation, and shows it.
-    fn emit(&mut self, event: Event, observer: Observer) -> Result<()> {
-        self.journal.record(&event)?;
-        event.message().map_or(Ok(()), |message| self.conversation.append(message))?;
-        observer(&event)
-    }
-
-    fn cut_short(&self, text: &str) -> String {
-        format!(
-            "{text}\n\nThis answer is unfinished: it reached the limit of {} tokens (--max-tokens) or the end of the context.",
-            self.limits.tokens
-        )
-    }
-
-    fn out_of_steps(&self, history: &[(Call, ToolResult)]) -> String {
-        let mut text = format!("I stopped after {} without finishing.\n", units::count(self.limits.steps, "step"));
-        for (call, result) in history {
-            let (arguments, result) =
-                (units::brief(&call.arguments.to_string(), 80), units::brief(&result.content, 80));
-            text += &format!("- {} {arguments}: {result}\n", call.name);
-        }
-        text + &format!("To go on, run `sconce run --resume {}`, or raise --max-steps.", self.session())
+    fn replace_history(&mut self, messages: Vec<Message>) -> Result<()> {
+        self.conversation.restart();
+        self.history = messages;
+        self.history.iter().try_for_each(|message| self.conversation.append(message.clone()))
     }
 }

@@ -3,6 +3,7 @@
 //! A small model follows worked examples far better than rules, so the instructions are short.
 
 use crate::chat::Conversation;
+use crate::config::{Aid, Scaffolding};
 use crate::protocol::{Call, Message, Reply, Status, ToolResult};
 use anyhow::Result;
 use serde::Deserialize;
@@ -13,21 +14,54 @@ pub const INSTRUCTIONS: &str = "You are an agent that works on the user's files.
 
 pub const CUT_OFF: &str = "Your call was too long and was cut off, so nothing ran. Make a shorter call.";
 pub const UNREADABLE: &str = "Your call could not be read, so nothing ran.";
+pub const IDLE: &str = "The last steps brought nothing new. Don't repeat them.";
+pub const EXPLORE: &str = "Change nothing yet. Look at what you need, then call plan.";
+pub const APPROVED: &str = "The user approved the plan. Carry it out.";
+pub const ONE_STEP: &str = "Do only this step now.";
+pub const UNSUPPORTED: &str = "The results don't support that answer. Look again.";
+/// All that a guided model may say of a change. What changed is reported by the harness.
+pub const DONE: &str = "Done.";
 pub const UNKNOWN_RESULT: &str =
     "the run ended before this call's result was recorded, so it may or may not have taken effect";
 
 /// How much of a task is repeated after each step's results.
 const RESTATED_CHARACTERS: usize = 400;
 
-/// `files` is given when the model has not seen this listing yet.
-pub fn task(text: &str, files: Option<&str>) -> String {
-    files.map_or_else(|| format!("Task: {text}"), |files| format!("Files: {files}\nTask: {text}"))
+pub fn today() -> String {
+    let now = jiff::ZonedDateTime::now();
+    let zone = now
+        .time_zone()
+        .iana_name()
+        .filter(|name| !name.ends_with("UTC"))
+        .map_or_else(String::new, |name| format!("{name}, "));
+    format!("Today: {} ({zone}UTC{})", now.strftime("%A %Y-%m-%d"), now.strftime("%:z"))
+}
+
+pub fn files(listing: &str) -> String {
+    format!("Files: {listing}")
+}
+
+/// Whether a line only gave the date or the files, which are given anew when needed.
+pub fn is_routine(line: &str) -> bool {
+    line.starts_with("Today: ") || line.starts_with("Files: ")
+}
+
+pub fn input(text: &str) -> String {
+    format!("Input:\n{}", text.trim_end())
+}
+
+pub fn task(text: &str) -> String {
+    format!("Task: {text}")
 }
 
 /// Follows the results, which would otherwise push the task out of a small model's mind.
 pub fn reminder(text: &str) -> String {
     let kept: String = text.chars().take(RESTATED_CHARACTERS).collect();
-    task(&if kept.len() < text.len() { kept + "…" } else { kept }, None)
+    task(&if kept.len() < text.len() { kept + "…" } else { kept })
+}
+
+pub fn objection(reason: &str) -> String {
+    format!("That reply can't stand: {reason}. Do something else.")
 }
 
 /// A task with all that was done about it.
@@ -59,7 +93,7 @@ impl WorkedTask {
 
     /// As the loop would have put it in the conversation.
     pub fn messages(&self) -> Vec<Message> {
-        let mut messages = vec![Message::User(task(&self.task, Some(&self.files)))];
+        let mut messages = vec![Message::User(format!("{}\n{}", files(&self.files), task(&self.task)))];
         for step in &self.steps {
             let call = Call { name: step.call.clone(), arguments: step.arguments.clone() };
             messages.push(Message::Assistant(Reply { calls: vec![call], ..Reply::default() }));
@@ -71,10 +105,14 @@ impl WorkedTask {
     }
 }
 
-/// Gives a new conversation the worked examples, as earlier turns, and then starts `session` in it.
-pub fn open(conversation: &mut impl Conversation, session: &str) -> Result<()> {
-    let examples = WorkedTask::parse(include_str!("examples.toml"));
-    examples.iter().flat_map(WorkedTask::messages).try_for_each(|message| conversation.append(message))?;
-    conversation.begin_session(session);
-    Ok(())
+/// Completes a new conversation's preamble with the worked examples, as earlier turns.
+/// In a small context they stop where they would crowd out the work.
+pub fn open(conversation: &mut impl Conversation, scaffolding: &Scaffolding, session: Option<&str>) -> Result<()> {
+    for example in WorkedTask::parse(include_str!("examples.toml")) {
+        let room = conversation.room()?;
+        if scaffolding.has(Aid::Examples) && room.used < room.limit * 2 / 3 {
+            example.messages().into_iter().try_for_each(|message| conversation.append(message))?;
+        }
+    }
+    conversation.end_preamble(session)
 }

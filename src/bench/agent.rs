@@ -1,9 +1,11 @@
 //! Replays fixed transcripts. The model does all the work of each step, but the tokens are the
 //! transcript's, so every engine and every setting has the same job.
 
+use crate::agent::declared_tools;
 use crate::agent::prompt::{self, WorkedTask};
-use crate::chat::{Constraints, Conversation, LocalConversation, dialect};
-use crate::engine::{Engine, EngineOptions, Sampler, Sampling, StateStore};
+use crate::chat::{Constraints, Conversation, LocalConversation, LocalModel};
+use crate::config::{Adjustment, Aid, Scaffolding};
+use crate::engine::{Engine, EngineOptions, Sampling, StateStore};
 use crate::protocol::{Message, Reply, ToolSpec, Usage};
 use crate::units::milliseconds;
 use anyhow::Result;
@@ -36,6 +38,11 @@ pub fn transcripts() -> Vec<WorkedTask> {
     WorkedTask::parse(include_str!("transcripts.toml"))
 }
 
+/// What shapes a guided model's preamble. It is the same for every model, so that all do the same work.
+fn scaffolding() -> Scaffolding {
+    [Aid::Examples, Aid::Split].map(Adjustment::With).into_iter().collect()
+}
+
 pub struct AgentBench<'a> {
     model: &'a Path,
     options: EngineOptions,
@@ -49,7 +56,7 @@ impl<'a> AgentBench<'a> {
     pub fn new(model: &'a Path, mut options: EngineOptions) -> Result<Self> {
         let state = tempfile::tempdir()?;
         options.store = options.store.map(|store| StateStore { root: state.path().into(), ..store });
-        let tools = crate::tools::builtin().iter().map(|tool| tool.spec()).collect();
+        let tools = declared_tools(crate::tools::builtin().iter().map(|tool| tool.spec()).collect(), &scaffolding());
         let mut bench = Self { model, options, tools, _state: state, sessions: 0 };
         bench.start(true)?;
         Ok(bench)
@@ -82,12 +89,10 @@ impl<'a> AgentBench<'a> {
     }
 
     fn start(&mut self, warm: bool) -> Result<LocalConversation> {
-        let engine = Engine::load(self.model, &self.options)?;
-        let (dialect, sampler) = (dialect::select(None, engine.tokenizer()), Sampler::new(Sampling::default()));
-        let mut conversation =
-            LocalConversation::new(engine, sampler, dialect, prompt::INSTRUCTIONS, &self.tools, drop)?;
+        let model = LocalModel::new(Engine::load(self.model, &self.options)?, None)?;
+        let mut conversation = model.converse(Sampling::default(), prompt::INSTRUCTIONS, &self.tools, drop)?;
         self.sessions += 1;
-        prompt::open(&mut conversation, &self.sessions.to_string())?;
+        prompt::open(&mut conversation, &scaffolding(), Some(&self.sessions.to_string()))?;
         if warm && self.options.reuse {
             self.rehearse(&mut conversation, Reply::default())?;
         }
@@ -106,10 +111,8 @@ impl<'a> AgentBench<'a> {
     }
 
     fn rehearse(&self, conversation: &mut LocalConversation, reply: Reply) -> Result<Step> {
-        let tools: Vec<&str> = self.tools.iter().map(|tool| tool.name.as_str()).collect();
-        let constraints =
-            Constraints { tools: &tools, may_answer: true, max_tokens: usize::MAX, stop: &AtomicBool::new(false) };
-        let rehearsal = conversation.rehearse(reply, &constraints)?;
+        let rehearsal =
+            conversation.rehearse(reply, &Constraints::free(&self.tools, usize::MAX, &AtomicBool::new(false)))?;
         Ok(Step { usage: rehearsal.usage, prompt_ids: rehearsal.prompt, ids: rehearsal.ids })
     }
 }

@@ -55,7 +55,7 @@ impl Dialect for SmolLm2 {
 
     fn declare(&self, tools: &[ToolSpec], tokenizer: &Tokenizer) -> Markup {
         let mut markup = Markup::trusted("You have access to the following tools:\n<tools>");
-        markup.push(&tokenizer.escape(&spaced_json(&tools.iter().map(as_function).collect::<Vec<_>>())));
+        markup.push(&tool_list(tools, tokenizer));
         markup.push_trusted("</tools>\n\nCall tools in this format:\n");
         markup.push(&self.write(&[placeholder()], tokenizer));
         markup
@@ -123,6 +123,10 @@ impl Dialect for Hermes {
 /// A tag in Lark: its control token if the vocabulary has one, else its letters.
 fn tag(text: &str, tokenizer: &Tokenizer) -> String {
     tokenizer.control(text).map_or_else(|| literal(text), |id| format!("<[{id}]>"))
+}
+
+pub fn tool_list(tools: &[ToolSpec], tokenizer: &Tokenizer) -> Markup {
+    tokenizer.escape(&spaced_json(&tools.iter().map(as_function).collect::<Vec<_>>()))
 }
 
 fn as_function(tool: &ToolSpec) -> serde_json::Value {

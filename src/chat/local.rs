@@ -1,101 +1,126 @@
-//! A conversation with the model in this process. Its transcript is tokens, and only grows.
+//! A conversation with the model in this process.
 
-use super::dialect::Dialect;
+use super::dialect::{self, Dialect};
 use super::reply::{self, CallRules, VisibleText};
-use super::{Constraints, Conversation, Template};
-use crate::engine::{Engine, Matcher, Request, Sampler, Transcript, Update};
-use crate::protocol::{Event, Message, Reply, Sampled, ToolSpec, Usage};
+use super::turns::Turns;
+use super::{Brief, Constraints, Conversation, Question, Room, Template};
+use crate::config::DialectName;
+use crate::engine::{Engine, Generation, Matcher, Request, Sampler, Sampling, Transcript, Update};
+use crate::protocol::{Event, Finish, Message, Reply, Sampled, ToolSpec, Usage};
 use anyhow::Result;
 use sconce_models::tokenizer::{Markup, Tokenizer};
 use sha2::{Digest, Sha256};
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::hash_map::{Entry, HashMap};
+use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 const QUOTED_TOKENS: usize = 8192;
 
-pub struct LocalConversation {
-    engine: Engine,
-    sampler: Sampler,
+/// A loaded model. Its conversations share its cache.
+#[derive(Clone)]
+pub struct LocalModel {
+    engine: Rc<RefCell<Engine>>,
     tokenizer: Arc<Tokenizer>,
-    template: Template,
+    template: Rc<Template>,
     dialect: &'static dyn Dialect,
     encoding: String,
-    system: Markup,
-    tools: Vec<CallRules>,
-    grammars: HashMap<String, Matcher>,
-    /// Everything up to the end of the last reply.
-    transcript: Vec<u32>,
-    /// What has been said to the model since.
-    turn: Vec<Markup>,
-    /// The latest results as they would stand inside a call's string, which is how an edit retypes them.
-    quoted_results: Vec<u32>,
-    /// What the cache knows this conversation by.
-    identity: Option<Arc<Transcript>>,
 }
 
-pub struct Rehearsal {
-    pub prompt: Vec<u32>,
-    pub ids: Vec<u32>,
-    pub usage: Usage,
-}
-
-impl LocalConversation {
-    /// A tool whose schema is unusable is left out, and `warn` is told.
-    pub fn new(
-        mut engine: Engine,
-        sampler: Sampler,
-        dialect: &'static dyn Dialect,
-        instructions: &str,
-        specs: &[ToolSpec],
-        mut warn: impl FnMut(String),
-    ) -> Result<Self> {
+impl LocalModel {
+    pub fn new(engine: Engine, dialect: Option<DialectName>) -> Result<Self> {
         let tokenizer = Arc::clone(engine.tokenizer());
-        let template = Template::of(&tokenizer)?;
-        let (mut tools, mut declared) = (Vec::new(), Vec::new());
-        for (index, spec) in specs.iter().enumerate() {
-            match CallRules::new(engine.grammars()?, spec, index) {
+        let (template, dialect) = (Rc::new(Template::of(&tokenizer)?), dialect::select(dialect, &tokenizer));
+        let encoding = encoding_name(&tokenizer, dialect);
+        Ok(Self { engine: Rc::new(RefCell::new(engine)), tokenizer, template, dialect, encoding })
+    }
+
+    /// A tool whose schema is unusable is left out, and `warn` is told.
+    pub fn converse(
+        &self,
+        sampling: Sampling,
+        instructions: &str,
+        tools: &[ToolSpec],
+        mut warn: impl FnMut(String),
+    ) -> Result<LocalConversation> {
+        let mut declared = Vec::new();
+        for tool in tools {
+            match CallRules::new(self.engine.borrow_mut().grammars()?, tool, declared.len()) {
                 Ok(rules) => {
                     if let Some(reason) = &rules.relaxed {
+                        let name = &tool.name;
                         warn(format!(
-                            "the tool `{}` is only partly constrained ({reason}); its calls are checked afterwards",
-                            spec.name
+                            "the tool `{name}` is only partly constrained ({reason}); its calls are checked afterwards"
                         ));
                     }
-                    tools.push(rules);
-                    declared.push(spec.clone());
+                    declared.push(rules);
                 }
                 Err(error) => warn(format!("{error:#}")),
             }
         }
-        let mut system = tokenizer.escape(instructions);
-        system.push_trusted("\n\n").push(&dialect.declare(&declared, &tokenizer));
-        let encoding = encoding_name(&tokenizer, dialect);
-        let (grammars, transcript, turn, quoted_results, identity) = Default::default();
-        Ok(Self {
-            engine,
-            sampler,
-            tokenizer,
-            template,
-            dialect,
-            encoding,
-            system,
-            tools,
-            grammars,
-            transcript,
-            turn,
-            quoted_results,
-            identity,
+        let mut system = self.tokenizer.escape(instructions);
+        if !declared.is_empty() {
+            let specs: Vec<_> = declared.iter().map(|rules| rules.tool.clone()).collect();
+            system.push_trusted("\n\n").push(&self.dialect.declare(&specs, &self.tokenizer));
+        }
+        let turns = self.turns(system);
+        Ok(LocalConversation {
+            model: self.clone(),
+            sampler: Sampler::new(sampling),
+            declared,
+            preamble: turns.clone(),
+            turns,
+            quoted_results: Vec::new(),
+            identity: None,
+            briefs: HashMap::new(),
         })
     }
 
-    /// The transcript, then `turn`, up to where the next reply begins.
-    pub(super) fn prompt(&self, extra: Option<Markup>) -> Result<Vec<u32>> {
-        let parts: Vec<&str> = self.turn.iter().chain(&extra).map(Markup::as_str).collect();
-        let turn = Markup::trusted(parts.join("\n"));
-        if self.transcript.is_empty() {
-            return Ok(self.tokenizer.encode_start(&self.template.opening(Some(&self.system), &turn)?)?);
+    /// One reply under the caller's own system prompt, with no grammar: what a client of a plain server gets.
+    /// The tools go where it says `{{ tools }}`.
+    pub fn reply_unconstrained(
+        &self,
+        system: &str,
+        user: &str,
+        sampling: Sampling,
+        constraints: &Constraints,
+    ) -> Result<(Reply, Usage)> {
+        let system =
+            system.trim_end().replace("{{ tools }}", dialect::tool_list(constraints.tools, &self.tokenizer).as_str());
+        let prompt = self.turns(Markup::trusted(system)).prompt_with(user)?;
+        let sampler = &mut Sampler::new(sampling);
+        let generation = self.generate(Request::new(&prompt, constraints.max_tokens, sampler, constraints.stop))?;
+        Ok((
+            reply::read(self.dialect, self.tokenizer.decode(&generation.ids).trim_end(), generation.finish),
+            generation.usage,
+        ))
+    }
+
+    fn turns(&self, system: Markup) -> Turns {
+        Turns::new(&self.tokenizer, &self.template, system)
+    }
+
+    fn generate(&self, request: Request) -> Result<Generation> {
+        self.engine.borrow_mut().generate(request, &mut |_| Ok(()))
+    }
+
+    fn compile(&self, lark: &str) -> Result<Matcher> {
+        self.engine.borrow_mut().grammars()?.compile(lark)
+    }
+
+    fn context(&self) -> usize {
+        self.engine.borrow().context()
+    }
+
+    fn open_brief(&self, brief: &Brief) -> Result<(Turns, Arc<Transcript>)> {
+        let mut turns = self.turns(self.tokenizer.escape(&brief.instructions));
+        for (question, answer) in &brief.examples {
+            turns.say(self.tokenizer.escape(question));
+            turns.settle(&self.tokenizer.encode_text(answer)?)?;
         }
-        Ok([self.transcript.as_slice(), &self.tokenizer.encode(&self.template.continuation(&turn)?)?].concat())
+        let identity = Arc::new(Transcript { session: None, preamble: turns.prefix()? });
+        Ok((turns, identity))
     }
 
     fn reply_tokens(&self, reply: Reply) -> Result<Vec<u32>> {
@@ -112,59 +137,94 @@ impl LocalConversation {
         }
         Ok(self.tokenizer.encode(&markup)?)
     }
+}
 
+pub struct LocalConversation {
+    model: LocalModel,
+    sampler: Sampler,
+    declared: Vec<CallRules>,
+    preamble: Turns,
+    pub(super) turns: Turns,
+    /// The latest results as they would stand inside a call's string, which is how an edit retypes them.
+    quoted_results: Vec<u32>,
+    /// What the cache knows this conversation by.
+    identity: Option<Arc<Transcript>>,
+    /// By their instructions.
+    briefs: HashMap<String, (Turns, Arc<Transcript>)>,
+}
+
+pub struct Rehearsal {
+    pub prompt: Vec<u32>,
+    pub ids: Vec<u32>,
+    pub usage: Usage,
+}
+
+impl LocalConversation {
     /// Does the work of writing `reply`, as if the model chose each of its tokens. For benchmarks.
     pub fn rehearse(&mut self, reply: Reply, constraints: &Constraints) -> Result<Rehearsal> {
-        let (prompt, ids, grammar) = (self.prompt(None)?, self.reply_tokens(reply)?, Some(self.grammar(constraints)?));
-        let (Constraints { max_tokens, stop, .. }, transcript) = (*constraints, self.identity.as_ref());
-        let request = Request {
-            prompt: &prompt,
-            max_tokens,
-            grammar,
-            sampler: &mut self.sampler,
-            stop,
-            transcript,
-            hints: &self.quoted_results,
-            script: Some(&ids),
-        };
-        let generation = self.engine.generate(request, &mut |_| Ok(()))?;
-        Ok(Rehearsal { prompt, ids: generation.ids, usage: generation.usage })
+        let script = self.model.reply_tokens(reply)?;
+        let Generation { ids, usage, .. } = self.write(constraints, Some(&script), &mut |_| Ok(()))?;
+        Ok(Rehearsal { prompt: self.turns.prompt()?, ids, usage })
     }
 
-    pub(super) fn grammar(&mut self, constraints: &Constraints) -> Result<Matcher> {
-        let tools: Vec<_> =
-            self.tools.iter().filter(|rules| constraints.tools.contains(&rules.tool.as_str())).collect();
-        let lark = reply::grammar(self.dialect, &self.tokenizer, &tools, constraints.may_answer);
-        if !self.grammars.contains_key(&lark) {
-            self.grammars.insert(lark.clone(), self.engine.grammars()?.compile(&lark)?);
+    pub(super) fn grammar(&self, constraints: &Constraints) -> Result<Matcher> {
+        let mut offered = Vec::new();
+        for (index, declared) in self.declared.iter().enumerate() {
+            offered.push(match constraints.tools.iter().find(|tool| tool.name == declared.tool.name) {
+                None => continue,
+                Some(tool) if *tool == declared.tool => declared.clone(),
+                Some(narrowed) => CallRules::new(self.model.engine.borrow_mut().grammars()?, narrowed, index)?,
+            });
         }
-        Ok(self.grammars[&lark].clone())
+        self.model.compile(&reply::grammar(self.model.dialect, &self.model.tokenizer, &offered, constraints))
+    }
+
+    fn write(
+        &mut self,
+        constraints: &Constraints,
+        script: Option<&[u32]>,
+        notify: &mut dyn FnMut(Update) -> Result<()>,
+    ) -> Result<Generation> {
+        let (prompt, grammar) = (self.turns.prompt()?, Some(self.grammar(constraints)?));
+        let plain = Request::new(&prompt, constraints.max_tokens, &mut self.sampler, constraints.stop);
+        let request =
+            Request { grammar, transcript: self.identity.as_ref(), hints: &self.quoted_results, script, ..plain };
+        self.model.engine.borrow_mut().generate(request, notify)
     }
 }
 
 impl Conversation for LocalConversation {
     fn append(&mut self, message: Message) -> Result<()> {
+        let LocalModel { tokenizer, dialect, .. } = &self.model;
         match message {
-            Message::User(text) => self.turn.push(self.tokenizer.escape(&text)),
+            Message::User(text) => self.turns.say(tokenizer.escape(&text)),
             Message::Result(result) => {
-                self.turn.push(self.dialect.write_result(&result, &self.tokenizer));
-                self.quoted_results.extend(self.tokenizer.encode_text(&serde_json::to_string(&result.content)?)?);
+                self.turns.say(dialect.write_result(&result, tokenizer));
+                self.quoted_results.extend(tokenizer.encode_text(&serde_json::to_string(&result.content)?)?);
                 self.quoted_results.drain(..self.quoted_results.len().saturating_sub(QUOTED_TOKENS));
             }
-            Message::Assistant(reply) => {
-                self.transcript = [self.prompt(None)?, self.reply_tokens(reply)?].concat();
-                self.turn.clear();
-            }
+            Message::Assistant(reply) => self.turns.settle(&self.model.reply_tokens(reply)?)?,
         }
         Ok(())
     }
 
-    fn begin_session(&mut self, session: &str) {
-        self.identity = Some(Arc::new(Transcript { session: session.into(), preamble: self.transcript.clone() }));
+    fn end_preamble(&mut self, session: Option<&str>) -> Result<()> {
+        self.preamble = self.turns.clone();
+        self.identity = Some(Arc::new(Transcript { session: session.map(Into::into), preamble: self.turns.prefix()? }));
+        Ok(())
+    }
+
+    fn restart(&mut self) {
+        self.turns = self.preamble.clone();
+    }
+
+    fn room(&self) -> Result<Room> {
+        let preamble = self.identity.as_ref().map_or(0, |identity| identity.preamble.len());
+        Ok(Room { preamble, used: self.turns.prompt()?.len(), limit: self.model.context() })
     }
 
     fn check_room(&self, text: &str) -> Result<()> {
-        self.engine.check_room(self.prompt(Some(self.tokenizer.escape(text)))?.len())
+        self.model.engine.borrow().check_room(self.preamble.prompt_with(text)?.len())
     }
 
     fn reply(
@@ -172,32 +232,40 @@ impl Conversation for LocalConversation {
         constraints: &Constraints,
         show: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<(Reply, Usage)> {
-        let (prompt, grammar) = (self.prompt(None)?, Some(self.grammar(constraints)?));
-        let Constraints { max_tokens, stop, .. } = *constraints;
-        let transcript = self.identity.as_ref();
-        let request = Request {
-            prompt: &prompt,
-            max_tokens,
-            grammar,
-            sampler: &mut self.sampler,
-            stop,
-            transcript,
-            hints: &self.quoted_results,
-            script: None,
-        };
-        let mut visible = VisibleText::default();
+        let (tokenizer, mut visible) = (Arc::clone(&self.model.tokenizer), VisibleText::default());
         let mut show = |event: Event| match &event {
             Event::Text { text } if text.is_empty() => Ok(()),
             _ => show(event),
         };
-        let generation = self.engine.generate(request, &mut |update| match update {
+        let generation = self.write(constraints, None, &mut |update| match update {
             Update::Prefill { done, total } => show(Event::Progress { done, total }),
-            Update::Token(id) => show(Event::Text { text: visible.push(self.tokenizer.piece(id)) }),
+            Update::Token(id) => show(Event::Text { text: visible.push(tokenizer.piece(id)) }),
         })?;
         show(Event::Text { text: visible.finish() })?;
-        let reply = reply::read(self.dialect, &self.tokenizer.decode(&generation.ids), generation.finish);
-        let sampled = Some(Sampled { encoding: self.encoding.clone(), ids: generation.ids });
+        let reply = reply::read(self.model.dialect, &tokenizer.decode(&generation.ids), generation.finish);
+        let sampled = Some(Sampled { encoding: self.model.encoding.clone(), ids: generation.ids });
         Ok((Reply { sampled, ..reply }, generation.usage))
+    }
+
+    fn ask(&mut self, question: &Question, stop: &AtomicBool) -> Result<(Option<String>, Usage)> {
+        let (turns, identity) = match self.briefs.entry(question.brief.instructions.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(self.model.open_brief(question.brief)?),
+        };
+        let transcript = Some(&*identity);
+        let prompt = turns.prompt_with(question.text)?;
+        if prompt.len() >= self.model.context() {
+            return Ok((None, Usage::default()));
+        }
+        let (grammar, greedy) =
+            (Some(self.model.compile(&question.form.grammar())?), &mut Sampler::new(Sampling::default()));
+        let generation = self.model.generate(Request {
+            grammar,
+            transcript,
+            ..Request::new(&prompt, question.max_tokens, greedy, stop)
+        })?;
+        let text = self.model.tokenizer.decode(&generation.ids);
+        Ok((question.form.read(&text).filter(|_| generation.finish == Finish::Stop), generation.usage))
     }
 }
 

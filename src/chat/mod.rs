@@ -2,41 +2,91 @@
 
 pub mod dialect;
 mod local;
+mod question;
 mod reply;
 mod template;
 #[cfg(test)]
 mod tests;
+mod turns;
 
-pub use local::LocalConversation;
+pub use local::{LocalConversation, LocalModel};
+pub use question::{Brief, Form, Question};
 pub use template::Template;
 
-use crate::protocol::{Event, Message, Reply, Usage};
+use crate::protocol::{Event, Message, Reply, ToolSpec, Usage};
 use anyhow::Result;
 use std::sync::atomic::AtomicBool;
+
+/// Whether a reply may be text instead of calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Any,
+    Only(&'static str),
+    Never,
+}
+
+/// Whether text comes before a reply's calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Thought {
+    Optional,
+    Required,
+    Never,
+}
 
 /// What the next reply may be.
 #[derive(Clone, Copy)]
 pub struct Constraints<'a> {
-    /// The declared tools that it may call.
-    pub tools: &'a [&'a str],
-    /// Whether it may be free text. With no tools, it always is.
-    pub may_answer: bool,
+    /// The declared tools that it may call, whose schemas may be narrower than the declared ones. With none, it answers.
+    pub tools: &'a [ToolSpec],
+    pub answer: Answer,
+    pub thought: Thought,
     pub max_tokens: usize,
     pub stop: &'a AtomicBool,
+}
+
+impl<'a> Constraints<'a> {
+    pub fn free(tools: &'a [ToolSpec], max_tokens: usize, stop: &'a AtomicBool) -> Self {
+        Self { tools, answer: Answer::Any, thought: Thought::Optional, max_tokens, stop }
+    }
+}
+
+/// How full the context is, in tokens.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub preamble: usize,
+    /// With the preamble.
+    pub used: usize,
+    pub limit: usize,
+}
+
+impl Room {
+    /// What the preamble leaves for a session.
+    pub fn capacity(&self) -> usize {
+        self.limit.saturating_sub(self.preamble)
+    }
 }
 
 /// A model as the loop sees it.
 pub trait Conversation {
     fn append(&mut self, message: Message) -> Result<()>;
 
-    /// Says that all so far is what every session begins with, and that what follows belongs to `session`.
-    fn begin_session(&mut self, session: &str);
+    /// Says that all so far is what every session begins with. What follows is saved for `session`, if one is given.
+    fn end_preamble(&mut self, session: Option<&str>) -> Result<()>;
 
-    /// Fails if the user's `text` would leave no room for a reply.
+    /// Forgets all after the preamble.
+    fn restart(&mut self);
+
+    fn room(&self) -> Result<Room>;
+
+    /// Fails if the user's `text` would leave no room for a reply, even with nothing but the preamble before it.
     fn check_room(&self, text: &str) -> Result<()>;
 
     /// Writes the next reply, passing progress and text to `show`. It joins the conversation only
     /// when it is appended, so dropping it rewinds the step.
     fn reply(&mut self, constraints: &Constraints, show: &mut dyn FnMut(Event) -> Result<()>)
     -> Result<(Reply, Usage)>;
+
+    /// Answers a question aside, greedily, and leaves the conversation as it was.
+    /// There is no answer if it was interrupted or did not fit.
+    fn ask(&mut self, question: &Question, stop: &AtomicBool) -> Result<(Option<String>, Usage)>;
 }

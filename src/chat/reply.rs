@@ -1,6 +1,7 @@
 //! The form of a reply: free text, or a short thought and then calls.
 
 use super::dialect::{Dialect, OPEN};
+use super::{Answer, Constraints, Thought};
 use crate::engine::{Grammars, Schema, literal};
 use crate::protocol::{Finish, Reply, ToolSpec};
 use anyhow::{Context, Result};
@@ -10,8 +11,9 @@ use sconce_models::tokenizer::{Tokenizer, Utf8Stream};
 const THOUGHT_LIMIT: usize = 600;
 
 /// The grammar of one tool's calls.
+#[derive(Clone)]
 pub struct CallRules {
-    pub tool: String,
+    pub tool: ToolSpec,
     rule: String,
     text: String,
     pub relaxed: Option<String>,
@@ -25,26 +27,35 @@ impl CallRules {
         let rules = rules.with_context(|| format!("the tool `{}` can't be offered", tool.name))?;
         let head = literal(&format!("{{\"name\": {}, \"arguments\": ", literal(&tool.name)));
         let text = format!("{rule}: {head} {arguments} \"}}\"\n{}", rules.text);
-        Ok(Self { tool: tool.name.clone(), rule, text, relaxed: rules.relaxed })
+        Ok(Self { tool: tool.clone(), rule, text, relaxed: rules.relaxed })
     }
 }
 
 /// The Lark grammar of a reply that may call `tools`.
-pub fn grammar(dialect: &dyn Dialect, tokenizer: &Tokenizer, tools: &[&CallRules], may_answer: bool) -> String {
+pub fn grammar(dialect: &dyn Dialect, tokenizer: &Tokenizer, tools: &[CallRules], constraints: &Constraints) -> String {
     // An answer is never blank, and can't imitate a call or a result.
     let no_call = "~/(?s:.*)<tool_(call|response)(?s:.*)/";
-    let answer = |first: &str| format!("ANSWER: /\\s{{0,8}}{first}(?s:.*)/ & {no_call}\n");
+    // With no tools, a model that wants to call would start the tag, be stopped, and go on with nonsense.
+    let first = if tools.is_empty() { r"[^\s<]" } else { r"\S" };
+    let answer = match constraints.answer {
+        Answer::Only(text) => format!("ANSWER: {}\n", literal(text)),
+        _ => format!("ANSWER: /\\s{{0,8}}{first}(?s:.*)/ & {no_call}\n"),
+    };
     if tools.is_empty() {
-        // A model that wants to call would start the tag, be stopped, and go on with nonsense.
-        return format!("start: ANSWER\n{}", answer(r"[^\s<]"));
+        return format!("start: ANSWER\n{answer}");
     }
-    let answer = answer(r"\S");
-    let thought = format!("/(?s:.{{0,{THOUGHT_LIMIT}}})/");
+    let thought = match constraints.thought {
+        Thought::Optional => format!("/(?s:.{{0,{THOUGHT_LIMIT}}})/"),
+        Thought::Required => format!(r"/[^\s<][^\n<]{{7,{}}}\n/", THOUGHT_LIMIT / 3),
+        Thought::Never => "\"\"".into(),
+    };
     let opening = match tokenizer.control(OPEN) {
+        Some(id) if constraints.thought == Thought::Never => format!("opening: <[{id}]>"),
         Some(id) => format!("opening: THOUGHT <[{id}]>\nTHOUGHT: {thought} & {no_call}"),
         None => format!("opening[lazy]: {thought} {}", literal(OPEN)),
     };
-    let start = format!("start: {}opening {}", if may_answer { "ANSWER | " } else { "" }, dialect.grammar(tokenizer));
+    let alternative = if constraints.answer == Answer::Never { "" } else { "ANSWER | " };
+    let start = format!("start: {alternative}opening {}", dialect.grammar(tokenizer));
     let call = tools.iter().map(|tool| tool.rule.as_str()).collect::<Vec<_>>().join(" | ");
     format!(
         "{start}\n{opening}\n{answer}call: {call}\n{}",

@@ -2,7 +2,7 @@ use super::dialect::{self, Dialect};
 use super::reply::{self, VisibleText};
 use super::*;
 use crate::config::DialectName;
-use crate::engine::{Engine, Sampler, Sampling};
+use crate::engine::{Engine, Sampling};
 use crate::protocol::{Call, Finish, Status, ToolResult, ToolSpec};
 use crate::testing::{SMALL_MODEL, engine, engine_at};
 use sconce_models::gguf::{self, Gguf, TensorPlan};
@@ -17,22 +17,25 @@ struct Chat {
     conversation: LocalConversation,
     tokenizer: Arc<Tokenizer>,
     dialect: &'static dyn Dialect,
+    tools: Vec<ToolSpec>,
     warnings: Vec<String>,
 }
 
 impl Chat {
     fn new(engine: Engine, dialect: DialectName, tools: &[ToolSpec], sampling: Sampling) -> Self {
         let (tokenizer, mut warnings) = (Arc::clone(engine.tokenizer()), Vec::new());
-        let dialect = dialect::select(Some(dialect), &tokenizer);
-        let conversation =
-            LocalConversation::new(engine, Sampler::new(sampling), dialect, "Call tools.", tools, |text| {
-                warnings.push(text)
-            });
-        Self { conversation: conversation.unwrap(), tokenizer, dialect, warnings }
+        let model = LocalModel::new(engine, Some(dialect)).unwrap();
+        let conversation = model.converse(sampling, "Call tools.", tools, |text| warnings.push(text)).unwrap();
+        Self { conversation, dialect: dialect::select(Some(dialect), &tokenizer), tokenizer, tools: tools.into(), warnings }
     }
 
     fn allows(&mut self, tools: &[&str], ids: &[u32]) -> bool {
-        let mut matcher = self.conversation.grammar(&constraints(tools, true, 1)).unwrap();
+        let tools: Vec<_> = self.tools.iter().filter(|tool| tools.contains(&tool.name.as_str())).cloned().collect();
+        self.allows_under(&Constraints::free(&tools, 1, &GO_ON), ids)
+    }
+
+    fn allows_under(&self, constraints: &Constraints, ids: &[u32]) -> bool {
+        let mut matcher = self.conversation.grammar(constraints).unwrap();
         matcher.consume_tokens(ids).is_ok() && matcher.is_accepting().unwrap()
     }
 
@@ -40,13 +43,10 @@ impl Chat {
         self.allows(tools, &self.tokenizer.encode_text(text).unwrap())
     }
 
-    fn reply(&mut self, constraints: Constraints) -> (Reply, Usage) {
+    fn reply(&mut self, answer: Answer, max_tokens: usize) -> (Reply, Usage) {
+        let constraints = Constraints { answer, ..Constraints::free(&self.tools, max_tokens, &GO_ON) };
         self.conversation.reply(&constraints, &mut |_| Ok(())).unwrap()
     }
-}
-
-fn constraints<'a>(tools: &'a [&'a str], may_answer: bool, max_tokens: usize) -> Constraints<'a> {
-    Constraints { tools, may_answer, max_tokens, stop: &GO_ON }
 }
 
 fn tool(name: &str, parameters: Value) -> ToolSpec {
@@ -165,7 +165,7 @@ fn results_and_tasks_cannot_add_control_tokens() {
         {
             chat.conversation.append(message).unwrap();
         }
-        let prompt = chat.conversation.prompt(None).unwrap();
+        let prompt = chat.conversation.turns.prompt().unwrap();
         assert!(chat.tokenizer.decode(&prompt).contains(text));
         prompt.into_iter().filter(|id| !chat.tokenizer.is_text(*id)).collect::<Vec<_>>()
     };
@@ -179,20 +179,58 @@ fn each_prompt_extends_the_last_step_s_tokens_and_reuse_changes_nothing() {
     for text in ["Say hello.", "\n\nNow in French, 请.", "Thanks."] {
         messages.push(Message::User(text.into()));
         chat.conversation.append(Message::User(text.into())).unwrap();
-        let prompt = chat.conversation.prompt(None).unwrap();
-        let (reply, usage) = chat.reply(constraints(&["say"], true, 12));
+        let prompt = chat.conversation.turns.prompt().unwrap();
+        let (reply, usage) = chat.reply(Answer::Any, 12);
         assert!(
             prompt.starts_with(&known) && usage.reused_tokens + 1 >= known.len() && usage.prompt_tokens == prompt.len()
         );
 
         let mut cold = Chat::new(engine(), DialectName::Smollm2, &say(), Sampling::default());
         messages.iter().for_each(|message| cold.conversation.append(message.clone()).unwrap());
-        assert_eq!(cold.reply(constraints(&["say"], true, 12)).0, reply);
+        assert_eq!(cold.reply(Answer::Any, 12).0, reply);
 
         known = [prompt, reply.sampled.clone().unwrap().ids].concat();
         messages.push(Message::Assistant(reply.clone()));
         chat.conversation.append(Message::Assistant(reply)).unwrap();
     }
+}
+
+#[test]
+fn a_step_can_narrow_a_schema_and_dictate_the_answer_and_the_thought() {
+    for engine in [engine(), engine_with_tag_tokens()] {
+        let chat = Chat::new(engine, DialectName::Hermes, &say(), Sampling::default());
+        let mut narrowed = say();
+        narrowed[0].parameters["properties"]["text"] = json!({"enum": ["hi"]});
+        let allowed = |answer: Answer, thought: Thought| {
+            let replies = [("Done.", None), ("Other.", None), ("", Some("hi")), ("I greet them.\n", Some("hi")), ("", Some("bye"))];
+            replies.map(|(text, said)| {
+                let mut markup = chat.tokenizer.escape(text);
+                let call = said.map(|said| Call { name: "say".into(), arguments: json!({"text": said}) });
+                markup.push(&chat.dialect.write(call.as_slice(), &chat.tokenizer));
+                let constraints = Constraints { answer, thought, ..Constraints::free(&narrowed, 1, &GO_ON) };
+                u8::from(chat.allows_under(&constraints, &chat.tokenizer.encode(&markup).unwrap()))
+            })
+        };
+        assert_eq!(allowed(Answer::Any, Thought::Optional), [1, 1, 1, 1, 0]);
+        assert_eq!(allowed(Answer::Only("Done."), Thought::Never), [1, 0, 1, 0, 0]);
+        assert_eq!(allowed(Answer::Never, Thought::Required), [0, 0, 0, 1, 0]);
+    }
+}
+
+#[test]
+fn a_question_aside_keeps_its_form_and_leaves_the_transcript_cached() {
+    let mut chat = Chat::new(engine(), DialectName::Smollm2, &say(), Sampling::default());
+    chat.conversation.end_preamble(None).unwrap();
+    chat.conversation.append(Message::User("Say hello.".into())).unwrap();
+    let first = chat.reply(Answer::Any, 8);
+    let brief = Brief { instructions: "Copy the text.".into(), examples: vec![("a cat".into(), "[a cat]".into())] };
+    let mut ask = |form: Form| chat.conversation.ask(&Question { brief: &brief, text: "a dog", form, max_tokens: 40 }, &GO_ON).unwrap();
+    assert_eq!(ask(Form::Between("[", "]")).0.unwrap(), "a dog");
+    let (choice, usage) = ask(Form::Choice("It is a", &["dog", "submarine"]));
+    assert!(choice.unwrap() == "dog" && usage.reused_tokens + 1 >= usage.prompt_tokens);
+    assert_eq!(ask(Form::Cuts(&["one", " two", "，三"])).0.unwrap().replace(['\n', '-', ' '], ""), "onetwo，三");
+    let again = chat.reply(Answer::Any, 8);
+    assert!(again.0 == first.0 && again.1.reused_tokens + 1 >= again.1.prompt_tokens);
 }
 
 /// Samples `count` calls hot, and checks each finished one with a validator that the product doesn't use.
@@ -216,7 +254,7 @@ fn sample_calls(count: usize) {
         assert_eq!(chat.warnings, [""; 0]);
         chat.conversation.append(Message::User("Call act once.".into())).unwrap();
         for _ in 0..count.div_ceil(schemas.len()) {
-            let (reply, _) = chat.reply(constraints(&["act"], false, 200));
+            let (reply, _) = chat.reply(Answer::Never, 200);
             sampled += 1;
             if reply.finish == Finish::Stop {
                 finished += 1;

@@ -1,8 +1,8 @@
 //! The command line. Scripts depend on these names.
 
 use crate::config::{
-    Allow, CacheTypeName, Count, DeviceName, DialectName, Penalty, Positive, Probability, Technique, Temperature,
-    Threads,
+    Adjustment, Allow, CacheTypeName, Count, DeviceName, DialectName, Penalty, Positive, Probability, SandboxName,
+    Technique, Temperature, Threads,
 };
 use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand};
@@ -34,6 +34,8 @@ pub enum Command {
     Generate(GenerateArgs),
     /// Measure speed or perplexity
     Bench(BenchArgs),
+    /// Score the agent on suites of tasks, or a model on BFCL files
+    Eval(EvalArgs),
     /// Install, inspect and remove models
     #[command(subcommand)]
     Model(ModelCommand),
@@ -50,6 +52,9 @@ pub struct RunArgs {
     /// Print one event a line, as JSON
     #[arg(long)]
     pub json: bool,
+    /// Wait for piped input however long it takes to begin
+    #[arg(long)]
+    pub stdin: bool,
     #[command(flatten)]
     pub agent: AgentArgs,
 }
@@ -62,23 +67,109 @@ pub struct AgentArgs {
     /// What runs without asking [default: read]
     #[arg(long, env = "SCONCE_ALLOW")]
     pub allow: Option<Allow>,
-    /// Hand a task back after this many replies [default: 16]
+    /// Only look around at first, show a plan, and wait for approval
+    #[arg(long)]
+    pub plan: bool,
+    /// Go on with a session
+    #[arg(long, value_name = "ID|last")]
+    pub resume: Option<String>,
+    #[command(flatten)]
+    pub harness: HarnessArgs,
+}
+
+#[derive(Args)]
+pub struct EvalArgs {
+    /// Files of one case a line, or folders of them
+    #[arg(required = true, value_name = "SUITE")]
+    pub suites: Vec<PathBuf>,
+    /// Run only these cases (a list)
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub only: Vec<String>,
+    /// Pass over the first N cases of each file
+    #[arg(long, value_name = "N", default_value = "0")]
+    pub skip: Count,
+    /// Run at most N cases of each file
+    #[arg(long, value_name = "N")]
+    pub limit: Option<Positive>,
+    /// Where the result and the traces go [default: a new folder under evals in Sconce's home]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Compare with an earlier result: its folder, or its JSON
+    #[arg(long, value_name = "RESULT")]
+    pub compare: Option<PathBuf>,
+    /// For BFCL: use no grammar, and this system prompt, with {{ tools }} where the tools go
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub harness: HarnessArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Harness")]
+pub struct HarnessArgs {
+    /// A command that must pass before a task is finished; its failure goes back to the model
+    #[arg(long, value_name = "COMMAND", value_parser = parse_task)]
+    pub check: Option<String>,
+    /// Have a fresh context check the answer against the evidence
+    #[arg(long, env = "SCONCE_VERIFY", value_parser = FalseyValueParser::new())]
+    pub verify: bool,
+    /// A stronger model that writes the answer from the evidence
+    #[arg(long, env = "SCONCE_FINAL_MODEL", value_name = "MODEL")]
+    pub final_model: Option<String>,
+    /// Change the help that the model gets (a list): none, AID or no-AID [default: by model]
+    #[arg(long, env = "SCONCE_SCAFFOLDING", value_name = "AID", value_delimiter = ',')]
+    pub scaffolding: Option<Vec<Adjustment>>,
+    /// Hand a task back once the model has written this many tokens for it
+    #[arg(long, env = "SCONCE_TOKEN_BUDGET", value_name = "N")]
+    pub token_budget: Option<Positive>,
+    /// Hand a task back after this long
+    #[arg(long, env = "SCONCE_TIME_BUDGET", value_name = "SECONDS")]
+    pub time_budget: Option<Positive>,
+    /// Hand a task back after this many replies [default: 24]
     #[arg(long, env = "SCONCE_MAX_STEPS", value_name = "N")]
     pub max_steps: Option<Positive>,
     /// The most tokens in one reply [default: 2048]
     #[arg(long, env = "SCONCE_MAX_TOKENS", value_name = "N")]
     pub max_tokens: Option<Positive>,
-    /// Kill a shell command after this long [default: 120]
-    #[arg(long, env = "SCONCE_SHELL_TIMEOUT", value_name = "SECONDS")]
-    pub shell_timeout: Option<Positive>,
     /// The syntax of tool calls [default: the model's own]
     #[arg(long, env = "SCONCE_DIALECT")]
     pub dialect: Option<DialectName>,
-    /// Go on with a session
-    #[arg(long, value_name = "ID|last")]
-    pub resume: Option<String>,
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
     #[command(flatten)]
     pub model: ModelArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Sandbox")]
+pub struct SandboxArgs {
+    /// What confines shell commands [default: auto]
+    #[arg(long, env = "SCONCE_SANDBOX", value_name = "KIND")]
+    pub sandbox: Option<SandboxName>,
+    /// Let commands use the network
+    #[arg(long, env = "SCONCE_SANDBOX_NETWORK", value_parser = FalseyValueParser::new(), num_args = 0, default_missing_value = "true")]
+    pub sandbox_network: Option<bool>,
+    /// Let commands read these paths too (a list)
+    #[arg(long, env = "SCONCE_SANDBOX_READ", value_name = "PATH", value_delimiter = ',')]
+    pub sandbox_read: Option<Vec<PathBuf>>,
+    /// Let commands write these paths too (a list)
+    #[arg(long, env = "SCONCE_SANDBOX_WRITE", value_name = "PATH", value_delimiter = ',')]
+    pub sandbox_write: Option<Vec<PathBuf>>,
+    /// Pass these environment variables on to commands (a list)
+    #[arg(long, env = "SCONCE_SANDBOX_ENV", value_name = "NAME", value_delimiter = ',')]
+    pub sandbox_env: Option<Vec<String>>,
+    /// Kill a command after this long [default: 120]
+    #[arg(long, env = "SCONCE_SHELL_TIMEOUT", value_name = "SECONDS")]
+    pub shell_timeout: Option<Positive>,
+    /// Kill a command that prints more than this [default: 16]
+    #[arg(long, env = "SCONCE_SHELL_OUTPUT", value_name = "MB")]
+    pub shell_output: Option<Positive>,
+    /// Kill a command that runs more processes than this [default: 512]
+    #[arg(long, env = "SCONCE_SHELL_PROCESSES", value_name = "N")]
+    pub shell_processes: Option<Positive>,
 }
 
 #[derive(Args)]

@@ -5,41 +5,57 @@ use crate::policy::Approver;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::termios::{FlushArg, tcflush};
-use std::io::{IsTerminal, stderr, stdin};
+use std::fs::File;
+use std::io::{IsTerminal, Read, stderr, stdin};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 
 const POLL_MILLISECONDS: u8 = 50;
+/// As long as a terminal lets a line be.
+const LINE_BYTES: usize = 4096;
 
-pub struct TerminalApprover;
+pub struct TerminalApprover(File);
 
 impl TerminalApprover {
-    /// Only where the user can both see the question and answer it.
+    /// Only where the user can both see the question and answer it. With input piped in, the terminal itself is read.
     pub fn if_attended() -> Option<Box<dyn Approver>> {
-        (stdin().is_terminal() && stderr().is_terminal()).then(|| Box::new(Self) as _)
+        let input = File::from(stdin().as_fd().try_clone_to_owned().ok()?);
+        let is_piped = input.metadata().is_ok_and(|status| !status.file_type().is_char_device());
+        let keyboard = if is_piped { File::open("/dev/tty").ok()? } else { input };
+        (keyboard.is_terminal() && stderr().is_terminal()).then(|| Box::new(Self(keyboard)) as _)
     }
 }
 
 impl Approver for TerminalApprover {
     fn approve(&mut self, question: &str) -> bool {
+        self.answer(&format!("{question} [y/N]")).is_some_and(|answer| ["y", "yes"].contains(&&*answer.to_lowercase()))
+    }
+
+    fn answer(&mut self, question: &str) -> Option<String> {
         // What was typed before the question appeared is no answer to it.
-        let _ = tcflush(stdin(), FlushArg::TCIFLUSH);
-        print::aside(print::BOLD, &format!("  {question} [y/N] "));
-        let answer = read_line();
+        let _ = tcflush(&self.0, FlushArg::TCIFLUSH);
+        print::aside(print::BOLD, &format!("  {question} "));
+        let answer = read_line(&self.0);
         if !answer.ends_with('\n') {
             print::aside_line(print::BOLD, "");
         }
-        ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+        Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty())
     }
 }
 
 /// A line, or nothing after Ctrl-C or the end of input.
-fn read_line() -> String {
-    let (input, mut line) = (stdin(), String::new());
+fn read_line(mut keyboard: &File) -> String {
+    let mut line = [0; LINE_BYTES];
     while !interrupt::requested() {
-        match poll(&mut [PollFd::new(input.as_fd(), PollFlags::POLLIN)], POLL_MILLISECONDS) {
+        match poll(&mut [PollFd::new(keyboard.as_fd(), PollFlags::POLLIN)], POLL_MILLISECONDS) {
             Ok(0) | Err(Errno::EINTR) => {}
-            _ => return input.read_line(&mut line).map_or_else(|_| String::new(), |_| line),
+            _ => {
+                return keyboard
+                    .read(&mut line)
+                    .map(|len| String::from_utf8_lossy(&line[..len]).into())
+                    .unwrap_or_default();
+            }
         }
     }
-    line
+    String::new()
 }

@@ -66,6 +66,7 @@ fn steps_table(replays: &[Replay]) -> String {
                 prefill_ms,
                 decode_ms,
                 grammar_ms,
+                ..
             } = step.usage;
             let decoded = generated_tokens - forced_tokens - drafted_tokens;
             let [prefill, decode] = [prefill_ms, decode_ms].map(f64::round);

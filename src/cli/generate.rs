@@ -2,19 +2,15 @@
 
 use super::args::GenerateArgs;
 use super::setup::Setup;
-use super::{interrupt, print};
+use super::{input, interrupt, print};
 use crate::chat::Template;
 use crate::engine::{Engine, Matcher, Request, Sampler, Schema, Update};
 use crate::protocol::{Finish, Outcome};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use sconce_models::tokenizer::{Markup, Utf8Stream};
 use serde_json::json;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
-
-/// Far more than any context holds. Tokenizing needs memory in proportion.
-const PROMPT_BYTES: u64 = 8 << 20;
 
 pub fn run(setup: &Setup, args: &GenerateArgs) -> Result<Outcome> {
     let schema = args
@@ -22,7 +18,7 @@ pub fn run(setup: &Setup, args: &GenerateArgs) -> Result<Outcome> {
         .as_deref()
         .map(|path| read_schema(path).with_context(|| format!("can't use {}", path.display())))
         .transpose()?;
-    let text = if args.prompt == "-" { read_input()? } else { args.prompt.clone() };
+    let text = if args.prompt == "-" { input::prompt()? } else { args.prompt.clone() };
     let mut engine = setup.engine(&setup.model_name(args.model.model.as_deref())?, &args.model)?;
     let tokenizer = Arc::clone(engine.tokenizer());
     let markup = if args.raw {
@@ -35,16 +31,7 @@ pub fn run(setup: &Setup, args: &GenerateArgs) -> Result<Outcome> {
 
     let (sampler, mut characters) = (&mut Sampler::new(setup.sampling(&args.model.sampling)), Utf8Stream::default());
     let generation = interrupt::during(|stop| {
-        let request = Request {
-            prompt: &prompt,
-            max_tokens: args.max_tokens.0,
-            grammar,
-            sampler,
-            stop,
-            transcript: None,
-            hints: &[],
-            script: None,
-        };
+        let request = Request { grammar, ..Request::new(&prompt, args.max_tokens.0, sampler, stop) };
         engine.generate(request, &mut |update| match update {
             Update::Token(id) if !args.json => print::out(&characters.push(tokenizer.piece(id))),
             _ => Ok(()),
@@ -74,16 +61,6 @@ pub fn run(setup: &Setup, args: &GenerateArgs) -> Result<Outcome> {
         (_, None) => {}
     }
     Ok(Outcome::Answered)
-}
-
-fn read_input() -> Result<String> {
-    let mut bytes = Vec::new();
-    std::io::stdin().take(PROMPT_BYTES + 1).read_to_end(&mut bytes).context("can't read standard input")?;
-    ensure!(
-        bytes.len() as u64 <= PROMPT_BYTES,
-        "the prompt is over {PROMPT_BYTES} bytes, more than any context holds; shorten it"
-    );
-    crate::files::decode_text(&bytes).context("can't use standard input")
 }
 
 fn read_schema(path: &Path) -> Result<Schema> {

@@ -2,9 +2,13 @@
 
 mod args;
 mod ask;
+mod assembly;
 mod bench;
 mod bench_agent;
+mod eval;
 mod generate;
+mod input;
+mod interactive;
 mod interrupt;
 mod model;
 mod print;
@@ -46,10 +50,11 @@ fn dispatch(cli: Cli) -> Result<Outcome> {
     interrupt::install()?;
     let setup = Setup::load()?;
     match cli.command {
-        None => run::interactive(&setup, &cli.agent),
+        None => interactive::run(&setup, &cli.agent),
         Some(Command::Run(args)) => run::once(&setup, &args),
         Some(Command::Generate(args)) => generate::run(&setup, &args),
         Some(Command::Bench(args)) => bench::run(&setup, &args).map(|()| Outcome::Answered),
+        Some(Command::Eval(args)) => eval::run(&setup, &args),
         Some(Command::Model(command)) => model::run(&setup, command).map(|()| Outcome::Answered),
         Some(Command::Session(command)) => session::run(&setup, command).map(|()| Outcome::Answered),
     }

@@ -3,7 +3,7 @@
 use super::print::{self, CYAN, DIM, GREEN, RED, YELLOW};
 use super::progress::Bars;
 use crate::hub::Reporter;
-use crate::protocol::{Call, Event, Outcome, Status, ToolResult, Usage};
+use crate::protocol::{Compaction, Event, FileChange, Outcome, Status, ToolResult, Usage};
 use crate::units::{brief, count};
 use anstyle::Style;
 use anyhow::Result;
@@ -52,10 +52,18 @@ impl Terminal {
                 self.steps += 1;
                 self.usage += *usage;
             }
-            Event::ToolCall { call, .. } => print::aside_line(CYAN, &format!("> {}", describe(call))),
+            Event::ToolCall { call, .. } => print::aside_line(CYAN, &format!("> {}", call.describe(LINE_CHARACTERS))),
             Event::Preview { text, .. } => show_preview(text),
             Event::ToolResult { result, .. } => show_result(result),
-            Event::Done { session, outcome, answer } => self.conclude(session, *outcome, answer)?,
+            Event::Rewind { reason } => {
+                self.end_line()?;
+                print::aside_line(YELLOW, &format!("Dropped that reply: {reason}."));
+            }
+            Event::Plan(plan) => print::aside_line(Style::new(), &plan.to_string()),
+            Event::Compaction(compaction) => show_compaction(compaction),
+            Event::Check { name, passed: true, .. } => print::aside_line(GREEN, &format!("Passed: {name}")),
+            Event::Check { name, detail, .. } => print::aside_line(RED, format!("Failed: {name}\n{detail}").trim_end()),
+            Event::Done { session, outcome, answer, changes } => self.conclude(session, *outcome, answer, changes)?,
             _ => {}
         }
         Ok(())
@@ -81,12 +89,14 @@ impl Terminal {
         Ok(())
     }
 
-    fn conclude(&mut self, session: &str, outcome: Outcome, answer: &str) -> Result<()> {
+    fn conclude(&mut self, session: &str, outcome: Outcome, answer: &str, changes: &[FileChange]) -> Result<()> {
         self.end_line()?;
         let on_screen = if stdout().is_terminal() { self.last_reply.as_str() } else { "" };
         match (outcome, answer.strip_prefix(on_screen).unwrap_or(answer).trim_start()) {
             (Outcome::Failed, _) => print::error(answer),
-            (Outcome::Interrupted, _) => print::aside_line(YELLOW, "Interrupted."),
+            (Outcome::Interrupted, _) => {
+                print::aside_line(YELLOW, format!("Interrupted. {}", FileChange::summary(changes)).trim_end())
+            }
             (_, "") => {}
             (_, unseen) => print::line(unseen)?,
         }
@@ -109,11 +119,14 @@ fn is_watched() -> bool {
     stdout().is_terminal() || stderr().is_terminal()
 }
 
-fn describe(call: &Call) -> String {
-    let arguments = call.arguments.as_object().into_iter().flatten();
-    let arguments: String =
-        arguments.map(|(name, value)| format!(" {name}={}", brief(&value.to_string(), 40))).collect();
-    brief(&format!("{}{arguments}", call.name), LINE_CHARACTERS)
+fn show_compaction(Compaction { tokens_before, tokens_after, dropped_results, summarised_steps, .. }: &Compaction) {
+    let (results, steps) = (count(*dropped_results, "long result"), count(*summarised_steps, "step"));
+    print::aside_line(
+        YELLOW,
+        &format!(
+            "Compacted the context from {tokens_before} to {tokens_after} tokens: {results} shortened, {steps} summarised."
+        ),
+    );
 }
 
 /// Never shortened: this is what the user approves.

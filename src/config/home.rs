@@ -45,6 +45,14 @@ impl Home {
         self.cache.join("state")
     }
 
+    pub fn evaluations(&self) -> PathBuf {
+        self.data.join("evals")
+    }
+
+    pub fn folders(&self) -> Vec<PathBuf> {
+        vec![self.config.clone(), self.data.clone(), self.cache.clone()]
+    }
+
     pub fn history_file(&self) -> PathBuf {
         self.data.join("history")
     }

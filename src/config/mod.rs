@@ -1,15 +1,17 @@
 //! `config.toml`: the settings that apply where neither a flag nor the environment gives one.
 
 mod home;
+mod scaffolding;
 mod values;
 
 pub use home::Home;
+pub use scaffolding::{Adjustment, Aid, Scaffolding};
 pub use values::*;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const VERSION: i64 = 1;
 
@@ -38,6 +40,18 @@ pub struct Config {
     pub max_tokens: Option<Positive>,
     pub shell_timeout: Option<Positive>,
     pub dialect: Option<DialectName>,
+    pub scaffolding: Option<Vec<Adjustment>>,
+    pub token_budget: Option<Positive>,
+    pub time_budget: Option<Positive>,
+    pub verify: Option<bool>,
+    pub final_model: Option<String>,
+    pub sandbox: Option<SandboxName>,
+    pub sandbox_network: Option<bool>,
+    pub sandbox_read: Option<Vec<PathBuf>>,
+    pub sandbox_write: Option<Vec<PathBuf>>,
+    pub sandbox_env: Option<Vec<String>>,
+    pub shell_output: Option<Positive>,
+    pub shell_processes: Option<Positive>,
 }
 
 impl Config {

@@ -94,3 +94,14 @@ pub enum Technique {
     /// Guessing ahead, and checking the guesses in one pass
     Drafts,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxName {
+    Auto,
+    Bubblewrap,
+    Landlock,
+    Seatbelt,
+    /// Commands run as you, with your whole environment
+    Off,
+}

@@ -71,6 +71,7 @@ pub struct Engine {
     drafter: Option<Drafter>,
     forced_tokens: bool,
     context: usize,
+    pub parameters: usize,
 }
 
 pub struct Request<'a> {
@@ -85,6 +86,13 @@ pub struct Request<'a> {
     pub hints: &'a [u32],
     /// Tokens to take in place of the sampled ones, so that a benchmark's work is fixed.
     pub script: Option<&'a [u32]>,
+}
+
+impl<'a> Request<'a> {
+    /// With no grammar, and of no transcript.
+    pub fn new(prompt: &'a [u32], max_tokens: usize, sampler: &'a mut Sampler, stop: &'a AtomicBool) -> Self {
+        Self { prompt, max_tokens, grammar: None, sampler, stop, transcript: None, hints: &[], script: None }
+    }
 }
 
 pub enum Update {
@@ -105,9 +113,10 @@ pub struct Generation {
 
 impl Engine {
     pub fn load(path: &Path, options: &EngineOptions) -> Result<Self> {
-        let (model, tokenizer) = load_model(path, &options.load)?;
+        let file = Gguf::open(path)?;
+        let (model, tokenizer) = load_model(&file, &options.load)?;
         let load_draft_model = |draft: &PathBuf| {
-            let (model, theirs) = load_model(draft, &options.load)?;
+            let (model, theirs) = load_model(&Gguf::open(draft)?, &options.load)?;
             let same = theirs.vocab_size() == tokenizer.vocab_size()
                 && (0..theirs.vocab_size() as u32).all(|id| theirs.piece(id) == tokenizer.piece(id));
             ensure!(
@@ -128,11 +137,16 @@ impl Engine {
             grammars: None,
             forced_tokens: options.forced_tokens,
             context,
+            parameters: file.parameters(),
         })
     }
 
     pub fn model(&mut self) -> &mut Model {
         &mut self.model
+    }
+
+    pub fn context(&self) -> usize {
+        self.context
     }
 
     pub fn tokenizer(&self) -> &Arc<Tokenizer> {
@@ -172,15 +186,14 @@ impl Engine {
     }
 }
 
-fn load_model(path: &Path, options: &LoadOptions) -> Result<(Model, Tokenizer)> {
-    let file = Gguf::open(path)?;
+fn load_model(file: &Gguf, options: &LoadOptions) -> Result<(Model, Tokenizer)> {
     let (model, tokenizer) = std::thread::scope(|scope| {
-        let tokenizer = scope.spawn(|| Tokenizer::from_gguf(&file));
-        (Model::load(&file, options), tokenizer.join())
+        let tokenizer = scope.spawn(|| Tokenizer::from_gguf(file));
+        (Model::load(file, options), tokenizer.join())
     });
     let (model, tokenizer) = (model?, tokenizer.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
     if tokenizer.vocab_size() > model.shape().vocab_size {
-        bail!("{} is damaged: it has more tokens than embeddings; download or convert it again", path.display());
+        bail!("{} is damaged: it has more tokens than embeddings; download or convert it again", file.path().display());
     }
     Ok((model, tokenizer))
 }

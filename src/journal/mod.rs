@@ -15,6 +15,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 const VERSION: u64 = 1;
+const SHELF: &str = "results";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename = "session")]
@@ -57,6 +58,11 @@ pub struct Journal {
 }
 
 impl Journal {
+    /// Where this session's large results are kept whole.
+    pub fn shelf(&self) -> PathBuf {
+        self.path.with_extension(SHELF)
+    }
+
     pub fn record(&mut self, event: &Event) -> Result<()> {
         if event.is_fleeting() {
             return Ok(());
@@ -105,7 +111,11 @@ impl Sessions {
 
     pub fn remove(&self, id: &str) -> Result<()> {
         let _lock = self.open_locked(id)?;
-        std::fs::remove_file(self.path(id)).with_context(|| format!("can't remove the session {id}"))
+        let shelf = self.path(id).with_extension(SHELF);
+        let removed = if shelf.exists() { std::fs::remove_dir_all(shelf) } else { Ok(()) };
+        removed
+            .and_then(|()| std::fs::remove_file(self.path(id)))
+            .with_context(|| format!("can't remove the session {id}"))
     }
 
     /// Most recently used first.

@@ -1,8 +1,10 @@
 //! What may run, and where.
 
+mod sandbox;
 mod workspace;
 
-pub use workspace::Workspace;
+pub use sandbox::{Access, Family, Sandbox, SandboxSettings};
+pub use workspace::{Workspace, is_file, walk};
 
 use crate::config::Allow;
 
@@ -10,6 +12,8 @@ use crate::config::Allow;
 pub trait Approver {
     /// Asks a yes-or-no question about the preview that has just been shown.
     fn approve(&mut self, question: &str) -> bool;
+    /// Puts the model's question to the user, who may give no answer.
+    fn answer(&mut self, question: &str) -> Option<String>;
 }
 
 pub struct Policy {
@@ -27,10 +31,18 @@ pub enum Verdict {
 }
 
 impl Policy {
-    pub fn judge(&mut self, needs: Allow) -> Verdict {
-        let question = if needs == Allow::All { "Run this command?" } else { "Apply this change?" };
-        match &mut self.approver {
+    /// A command that no sandbox would confine is always asked about.
+    pub fn judge(&mut self, needs: Allow, sandbox: &Sandbox) -> Verdict {
+        match needs {
+            Allow::All if sandbox.is_missing() => self.ask("Run this command, with no sandbox around it?"),
             _ if needs <= self.allow => Verdict::Allowed,
+            Allow::All => self.ask("Run this command?"),
+            _ => self.ask("Apply this change?"),
+        }
+    }
+
+    pub fn ask(&mut self, question: &str) -> Verdict {
+        match &mut self.approver {
             None => Verdict::Unattended,
             Some(approver) => {
                 if approver.approve(question) {

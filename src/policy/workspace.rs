@@ -1,12 +1,16 @@
 //! The folder that file tools may not leave.
 
 use anyhow::{Context, Result, bail, ensure};
+use ignore::{DirEntry, WalkBuilder};
 use std::path::{Component, Path, PathBuf};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
-#[derive(Clone, Debug)]
+/// Where a listing of the whole workspace gives up, so that a huge folder costs no more than a moment.
+const LISTED_ENTRIES: usize = 20_000;
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Workspace {
     root: PathBuf,
 }
@@ -35,6 +39,27 @@ impl Workspace {
         let inside = path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy();
         if inside.is_empty() { ".".into() } else { inside.into() }
     }
+
+    /// The relative paths of its files.
+    pub fn files(&self) -> Vec<String> {
+        let entries = walk(&self.root).build().take(LISTED_ENTRIES).flatten();
+        entries.filter(is_file).map(|entry| self.relative(entry.path())).collect()
+    }
+}
+
+/// Honours ignore files, in a repository or not, and follows no link.
+pub fn walk(start: &Path) -> WalkBuilder {
+    let mut builder = WalkBuilder::new(start);
+    builder
+        .hidden(false)
+        .require_git(false)
+        .sort_by_file_name(Ord::cmp)
+        .filter_entry(|entry| entry.file_name() != ".git");
+    builder
+}
+
+pub fn is_file(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_file())
 }
 
 fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) -> Result<()> {

@@ -1,4 +1,4 @@
-use super::{Call, Message, Reply, ToolResult};
+use super::{Call, FileChange, Message, Plan, Reply, ToolResult};
 use serde::{Deserialize, Serialize};
 
 /// The model's work for one reply.
@@ -11,6 +11,8 @@ pub struct Usage {
     pub generated_tokens: usize,
     pub forced_tokens: usize,
     pub drafted_tokens: usize,
+    /// Written for side questions and dropped replies since the step before.
+    pub side_tokens: usize,
     pub prefill_ms: f64,
     pub decode_ms: f64,
     /// The part of the two that went into the grammar.
@@ -18,14 +20,10 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Charges an earlier attempt at the same prompt: its time, and the tokens that it had to process.
-    pub fn add_attempt(&mut self, earlier: Self) {
-        self.reused_tokens = earlier.reused_tokens;
-        *self += Self {
-            prefill_ms: earlier.prefill_ms + earlier.decode_ms,
-            grammar_ms: earlier.grammar_ms,
-            ..Self::default()
-        };
+    /// This work as part of another reply's: it counts only in the side tokens and the time.
+    pub fn as_aside(self) -> Self {
+        let (side_tokens, prefill_ms) = (self.generated_tokens, self.prefill_ms + self.decode_ms);
+        Self { side_tokens, prefill_ms, grammar_ms: self.grammar_ms, ..Self::default() }
     }
 }
 
@@ -36,6 +34,7 @@ impl std::ops::AddAssign for Usage {
         self.generated_tokens += other.generated_tokens;
         self.forced_tokens += other.forced_tokens;
         self.drafted_tokens += other.drafted_tokens;
+        self.side_tokens += other.side_tokens;
         self.prefill_ms += other.prefill_ms;
         self.decode_ms += other.decode_ms;
         self.grammar_ms += other.grammar_ms;
@@ -50,6 +49,16 @@ pub enum Outcome {
     Escalated,
     Interrupted,
     Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Compaction {
+    pub tokens_before: usize,
+    pub tokens_after: usize,
+    pub dropped_results: usize,
+    pub summarised_steps: usize,
+    /// All that now follows the preamble.
+    pub messages: Vec<Message>,
 }
 
 /// Everything that the loop does. The terminal, `--json` and the journal all read this one stream.
@@ -100,10 +109,30 @@ pub enum Event {
     Note {
         text: String,
     },
+    /// The model's answer to a question asked aside.
+    Decision {
+        question: String,
+        answer: String,
+    },
+    /// A reply was dropped, with any text that it had shown.
+    Rewind {
+        reason: String,
+    },
+    /// The plan, whenever it is made or revised.
+    Plan(Plan),
+    Compaction(Compaction),
+    /// The verdict of `--check` or `--verify`.
+    Check {
+        name: String,
+        passed: bool,
+        detail: String,
+    },
     Done {
         session: String,
         outcome: Outcome,
         answer: String,
+        #[serde(default)]
+        changes: Vec<FileChange>,
     },
     /// An event that a later release added.
     #[serde(other)]

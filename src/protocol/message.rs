@@ -1,3 +1,4 @@
+use crate::units::brief;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -13,6 +14,21 @@ pub struct ToolSpec {
 pub struct Call {
     pub name: String,
     pub arguments: Value,
+}
+
+impl Call {
+    /// The argument `name`, if it is a string.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.arguments.get(name)?.as_str()
+    }
+
+    /// One line of at most `limit` characters.
+    pub fn describe(&self, limit: usize) -> String {
+        let arguments = self.arguments.as_object().into_iter().flatten();
+        let arguments: String =
+            arguments.map(|(name, value)| format!(" {name}={}", brief(&value.to_string(), limit / 2))).collect();
+        brief(&format!("{}{arguments}", self.name), limit)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,7 +84,8 @@ pub struct Reply {
 }
 
 /// What a conversation holds. Everything between two replies forms one turn of the user.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Message {
     User(String),
     Result(ToolResult),

@@ -1,7 +1,11 @@
 //! Plain data that the layers exchange. What is serialized here is a released format.
 
+mod change;
 mod event;
 mod message;
+mod plan;
 
-pub use event::{Event, Outcome, Usage};
+pub use change::{FileChange, How};
+pub use event::{Compaction, Event, Outcome, Usage};
 pub use message::{Call, Finish, Message, Reply, Sampled, Status, ToolResult, ToolSpec};
+pub use plan::{Plan, PlanStep, Progress};

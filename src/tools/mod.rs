@@ -1,31 +1,79 @@
 //! The tools that the model can call.
 
+mod arrange;
+mod calculate;
 mod change;
+pub mod excerpt;
+mod locate;
 mod output;
 mod read;
 mod search;
+mod shelf;
 mod shell;
 #[cfg(test)]
 mod tests;
 
+pub use change::Original;
 pub use search::overview;
+pub use shelf::Shelf;
+pub use shell::run_command;
 
 use crate::config::Allow;
 use crate::engine::Schema;
-use crate::policy::Workspace;
+use crate::files::Stamp;
+use crate::policy::{Access, Sandbox, SandboxSettings, Workspace};
 use crate::protocol::{Call, ToolSpec};
 use anyhow::{Context, Result};
 use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+
+/// The most bytes of one result that the model is shown: about 1,500 tokens of prose.
+pub const RESULT_BYTES: usize = 5000;
 
 /// What tools work in.
 #[derive(Clone)]
 pub struct Environment {
     pub workspace: Workspace,
-    pub shell_timeout: Duration,
+    pub sandbox: Arc<Sandbox>,
+    /// What commands may do to the workspace.
+    pub shell_access: Access,
+    pub shelf: Shelf,
+    /// `RESULT_BYTES`, or fewer in a small context.
+    pub result_bytes: usize,
+    /// The task, which decides what is shown of a long text.
+    pub focus: String,
+}
+
+impl Environment {
+    pub fn new(workspace: Workspace, sandbox: SandboxSettings, shelf: Shelf) -> Result<Self> {
+        let sandbox = Arc::new(Sandbox::new(sandbox, workspace.root())?);
+        Ok(Self {
+            workspace,
+            sandbox,
+            shell_access: Access::Write,
+            shelf,
+            result_bytes: RESULT_BYTES,
+            focus: String::new(),
+        })
+    }
+
+    /// `text` as the model is shown it. If that is not all of it, the whole is put on the shelf.
+    pub fn shape(&self, text: String) -> Result<String> {
+        // A full page of a file comes with a line about the next.
+        if text.len() <= self.result_bytes + 200 {
+            return Ok(text);
+        }
+        Ok(self.abridge(&text, &self.shelf.put(&text)?))
+    }
+
+    fn abridge(&self, text: &str, handle: &str) -> String {
+        excerpt::abridge(text, handle, &self.focus, self.result_bytes / 6)
+    }
 }
 
 pub type Work = Box<dyn FnOnce(&AtomicBool) -> Result<String> + Send>;
@@ -35,18 +83,32 @@ pub struct Action {
     pub needs: Allow,
     /// A diff or a command.
     pub preview: Option<String>,
+    /// The paths that it is known to change.
+    pub changes: Vec<String>,
+    /// While this is the same, so is the result.
+    pub stamp: Option<Stamp>,
     /// Gives the result's text. It stops early when its argument is set.
     pub run: Work,
 }
 
 impl Action {
-    fn reading(run: impl FnOnce(&AtomicBool) -> Result<String> + Send + 'static) -> Self {
-        Self { needs: Allow::Read, preview: None, run: Box::new(run) }
+    pub fn reading(run: impl FnOnce(&AtomicBool) -> Result<String> + Send + 'static) -> Self {
+        Self { needs: Allow::Read, preview: None, changes: Vec::new(), stamp: None, run: Box::new(run) }
+    }
+
+    fn changing(
+        preview: String,
+        changes: Vec<String>,
+        run: impl FnOnce(&AtomicBool) -> Result<String> + Send + 'static,
+    ) -> Self {
+        Self { needs: Allow::Edit, preview: Some(preview), changes, ..Self::reading(run) }
     }
 }
 
 pub trait Tool {
     fn spec(&self) -> ToolSpec;
+    /// The most that any of its calls needs.
+    fn needs(&self) -> Allow;
     /// `arguments` fit the spec's schema. An error's text is for the model.
     fn prepare(&self, arguments: &Value, environment: &Environment) -> Result<Action>;
 }
@@ -54,30 +116,41 @@ pub trait Tool {
 /// A built-in tool is the type of its arguments. Doc comments on it are what the model reads.
 trait Builtin: JsonSchema + DeserializeOwned + 'static {
     const NAME: &'static str;
+    const NEEDS: Allow = Allow::Read;
     fn prepare(self, environment: &Environment) -> Result<Action>;
+}
+
+/// The spec of a tool whose arguments are a `T`.
+pub fn spec_of<T: JsonSchema>(name: &str) -> ToolSpec {
+    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    let schema =
+        settings.with_transform(RecursiveTransform(trim)).into_generator().into_root_schema_for::<T>().to_value();
+    let required = schema.get("required").cloned().unwrap_or_else(|| Value::Array(Vec::new()));
+    ToolSpec {
+        name: name.into(),
+        description: schema["description"].as_str().unwrap_or_default().replace('\n', " "),
+        parameters: serde_json::json!({"type": "object", "properties": schema["properties"], "required": required}),
+    }
+}
+
+/// Every token of a schema is paid for in each run, so only what helps the model is kept.
+fn trim(schema: &mut schemars::Schema) {
+    schema.remove("format");
+    schema.remove("default");
+    if let Some(kinds @ Value::Array(_)) = schema.get_mut("type") {
+        *kinds = kinds[0].take();
+    }
 }
 
 struct Typed<T>(std::marker::PhantomData<T>);
 
 impl<T: Builtin> Tool for Typed<T> {
     fn spec(&self) -> ToolSpec {
-        let schema = schemars::schema_for!(T).to_value();
-        let mut properties = schema["properties"].clone();
-        // Every token here is paid for in each run, so only what helps the model is kept.
-        for property in
-            properties.as_object_mut().into_iter().flatten().filter_map(|(_, property)| property.as_object_mut())
-        {
-            property.retain(|keyword, _| !["format", "default"].contains(&keyword.as_str()));
-            if let Some(kinds @ Value::Array(_)) = property.get_mut("type") {
-                *kinds = kinds[0].take();
-            }
-        }
-        let required = schema.get("required").cloned().unwrap_or_else(|| Value::Array(Vec::new()));
-        ToolSpec {
-            name: T::NAME.into(),
-            description: schema["description"].as_str().unwrap_or_default().replace('\n', " "),
-            parameters: serde_json::json!({"type": "object", "properties": properties, "required": required}),
-        }
+        spec_of::<T>(T::NAME)
+    }
+
+    fn needs(&self) -> Allow {
+        T::NEEDS
     }
 
     fn prepare(&self, arguments: &Value, environment: &Environment) -> Result<Action> {
@@ -94,32 +167,45 @@ pub fn builtin() -> Vec<Box<dyn Tool>> {
         typed::<search::ListDir>(),
         typed::<search::FindFiles>(),
         typed::<search::Grep>(),
+        typed::<calculate::Calculate>(),
         typed::<change::WriteFile>(),
         typed::<change::EditFile>(),
+        typed::<change::AppendFile>(),
+        typed::<change::ReplaceAll>(),
+        typed::<arrange::MoveFile>(),
+        typed::<arrange::CopyFile>(),
+        typed::<arrange::DeleteFile>(),
         typed::<shell::Shell>(),
     ]
 }
 
 pub struct Toolbox {
     pub environment: Environment,
-    specs: Vec<ToolSpec>,
-    tools: Vec<Box<dyn Tool>>,
+    tools: Vec<(ToolSpec, Box<dyn Tool>)>,
 }
 
 impl Toolbox {
     pub fn new(tools: Vec<Box<dyn Tool>>, environment: Environment) -> Self {
-        Self { environment, specs: tools.iter().map(|tool| tool.spec()).collect(), tools }
+        Self { environment, tools: tools.into_iter().map(|tool| (tool.spec(), tool)).collect() }
     }
 
-    pub fn specs(&self) -> &[ToolSpec] {
-        &self.specs
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        self.tools.iter().map(|(spec, _)| spec.clone()).collect()
+    }
+
+    pub fn needs(&self, name: &str) -> Option<Allow> {
+        self.tools.iter().find(|(spec, _)| spec.name == name).map(|(_, tool)| tool.needs())
     }
 
     /// Validates the call, whatever constrained it, and works out what it would do.
     pub fn prepare(&self, call: &Call) -> Result<Action> {
-        let index = self.specs.iter().position(|spec| spec.name == call.name);
-        let index = index.with_context(|| format!("there is no tool named {}", call.name))?;
-        Schema::new(self.specs[index].parameters.clone())?.check(&call.arguments).context("wrong arguments")?;
-        self.tools[index].prepare(&call.arguments, &self.environment)
+        let found = self.tools.iter().find(|(spec, _)| spec.name == call.name);
+        let (spec, tool) = found.with_context(|| format!("there is no tool named {}", call.name))?;
+        validate(spec, call)?;
+        tool.prepare(&call.arguments, &self.environment)
     }
+}
+
+pub fn validate(spec: &ToolSpec, call: &Call) -> Result<()> {
+    Schema::new(spec.parameters.clone())?.check(&call.arguments).context("wrong arguments")
 }

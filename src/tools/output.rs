@@ -1,59 +1,38 @@
-//! Keeps results small enough for a small context.
+//! Collects a list of any length, up to a bound.
 
-use std::collections::VecDeque;
+use crate::units::count;
 
-/// The most bytes in one result: about 1,500 tokens.
-pub const RESULT_BYTES: usize = 5000;
+const LIST_BYTES: usize = 1_000_000;
+/// A small model can see how many there are of this many, and miscounts more.
+const SEEN_AT_A_GLANCE: usize = 2;
 
-/// Whole lines, until the result is full.
 #[derive(Default)]
 pub struct Lines {
     text: String,
+    lines: usize,
     full: bool,
 }
 
 impl Lines {
     /// Whether there was room for it.
     pub fn push(&mut self, line: &str) -> bool {
-        self.full |= self.text.len() + line.len() >= RESULT_BYTES;
+        self.full |= self.text.len() + line.len() >= LIST_BYTES;
         if !self.full {
             self.text.extend([line, "\n"]);
+            self.lines += 1;
         }
         !self.full
     }
 
-    pub fn finish(self, if_empty: &str) -> String {
+    pub fn finish(self, noun: &str, if_empty: &str) -> String {
         match self {
-            Self { text, full: true } => text + "[There are more. Ask for something narrower.]",
-            Self { text, .. } if text.is_empty() => if_empty.into(),
-            Self { text, .. } => text,
+            Self { text, full: true, .. } => text + "[There are more. Ask for something narrower.]",
+            Self { lines: 0, .. } => if_empty.into(),
+            Self { text, lines, .. } => with_count(text, lines, noun),
         }
     }
 }
 
-/// The start and the end of a stream of any length.
-#[derive(Default)]
-pub struct HeadAndTail {
-    head: Vec<u8>,
-    tail: VecDeque<u8>,
-    dropped: usize,
-}
-
-impl HeadAndTail {
-    pub fn push(&mut self, bytes: &[u8]) {
-        let (head, tail) = bytes.split_at(bytes.len().min(RESULT_BYTES / 2 - self.head.len()));
-        self.head.extend(head);
-        self.tail.extend(tail);
-        let excess = self.tail.len().saturating_sub(RESULT_BYTES / 2);
-        self.tail.drain(..excess);
-        self.dropped += excess;
-    }
-
-    pub fn finish(mut self) -> String {
-        if self.dropped > 0 {
-            self.head.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
-        }
-        self.head.extend(self.tail);
-        String::from_utf8_lossy(&self.head).into_owned()
-    }
+pub fn with_count(text: String, items: usize, noun: &str) -> String {
+    if items <= SEEN_AT_A_GLANCE { text } else { format!("{}\n[{}]", text.trim_end_matches('\n'), count(items, noun)) }
 }

@@ -1,12 +1,11 @@
 //! Finding files, by folder, name or content.
 
 use super::output::Lines;
-use super::{Action, Builtin, Environment};
-use crate::policy::Workspace;
+use super::{Action, Builtin, Environment, locate};
+use crate::policy::{Workspace, is_file, walk};
 use anyhow::{Context, Result, ensure};
-use grep_regex::RegexMatcherBuilder;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
-use ignore::{DirEntry, WalkBuilder};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -44,14 +43,14 @@ impl Builtin for ListDir {
 
     fn prepare(self, environment: &Environment) -> Result<Action> {
         let workspace = environment.workspace.clone();
-        let folder = existing(&workspace, self.path.as_deref())?;
+        let folder = locate::readable(environment, self.path.as_deref().unwrap_or("."))?.path;
         ensure!(folder.is_dir(), "{} is a file; read_file shows what is in it", workspace.relative(&folder));
         Ok(Action::reading(move |_| {
             let mut lines = Lines::default();
             let paths = crate::files::entries(&folder)
                 .with_context(|| format!("can't list {}", workspace.relative(&folder)))?;
             paths.iter().all(|path| lines.push(&label(&workspace, path)));
-            Ok(lines.finish("[The folder is empty.]"))
+            Ok(lines.finish("name", "[The folder is empty.]"))
         }))
     }
 }
@@ -68,8 +67,8 @@ impl Builtin for FindFiles {
             let mut lines = Lines::default();
             let names = files_under(workspace.root(), stop).map(|path| workspace.relative(&path));
             names.filter(|name| glob.is_match(name)).all(|name| lines.push(&name));
-            ensure!(!stop.load(Ordering::Relaxed), "stopped by the user");
-            Ok(lines.finish("[No file has such a name.]"))
+            ensure!(!stop.load(Ordering::Relaxed), "it was stopped");
+            Ok(lines.finish("file", "[No file has such a name.]"))
         }))
     }
 }
@@ -78,36 +77,44 @@ impl Builtin for Grep {
     const NAME: &'static str = "grep";
 
     fn prepare(self, environment: &Environment) -> Result<Action> {
-        let workspace = environment.workspace.clone();
-        let start = existing(&workspace, self.path.as_deref())?;
+        let (workspace, start) =
+            (environment.workspace.clone(), locate::readable(environment, self.path.as_deref().unwrap_or("."))?);
         let mut builder = RegexMatcherBuilder::new();
         builder.case_smart(true).multi_line(true).crlf(true);
-        // What isn't a regular expression, such as `main(`, was meant as text.
-        let matcher = builder.build(&self.pattern).or_else(|_| builder.fixed_strings(true).build(&self.pattern))?;
+        // What isn't a regular expression, such as `main(`, or finds nothing as one, was meant as text in any case.
+        let strict = builder.build(&self.pattern).ok();
+        let loose = builder.fixed_strings(true).case_insensitive(true).build(&self.pattern)?;
         Ok(Action::reading(move |stop| {
-            let mut searcher = SearcherBuilder::new();
-            searcher.line_terminator(grep_matcher::LineTerminator::crlf());
-            let mut searcher = searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LINE_BYTES)).build();
-            let (mut lines, mut room) = (Lines::default(), true);
-            for path in files_under(&start, stop) {
-                let name = workspace.relative(&path);
-                let sink = Lossy(|number: u64, line: &str| {
-                    room = lines.push(&format!("{name}:{number}: {}", crate::units::brief(line, MATCH_CHARACTERS)));
-                    Ok(room)
-                });
-                let searched = std::fs::File::open(&path)
-                    .and_then(|file| searcher.search_reader(&matcher, Stoppable(file, stop), sink));
-                if let Err(error) = searched {
-                    room = lines.push(&format!("[{name} could not be searched: {error}]"));
-                }
-                if !room {
-                    break;
-                }
-            }
-            ensure!(!stop.load(Ordering::Relaxed), "stopped by the user");
-            Ok(lines.finish("[No line matches.]"))
+            let name = |path: &Path| if path == start.path { start.name.clone() } else { workspace.relative(path) };
+            let search = |matcher: &RegexMatcher| search(matcher, &start.path, &name, stop).finish("matching line", "");
+            let found = strict.iter().chain([&loose]).map(search).find(|found| !found.is_empty());
+            ensure!(!stop.load(Ordering::Relaxed), "it was stopped");
+            Ok(start.notice.clone() + found.as_deref().unwrap_or("[No line matches.]"))
         }))
     }
+}
+
+fn search(matcher: &RegexMatcher, start: &Path, name: &dyn Fn(&Path) -> String, stop: &AtomicBool) -> Lines {
+    let mut searcher = SearcherBuilder::new();
+    searcher.line_terminator(grep_matcher::LineTerminator::crlf());
+    let mut searcher = searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LINE_BYTES)).build();
+    let (mut lines, mut room) = (Lines::default(), true);
+    for path in files_under(start, stop) {
+        let name = name(&path);
+        let sink = Lossy(|number: u64, line: &str| {
+            room = lines.push(&format!("{name}:{number}: {}", crate::units::brief(line, MATCH_CHARACTERS)));
+            Ok(room)
+        });
+        let searched =
+            std::fs::File::open(&path).and_then(|file| searcher.search_reader(matcher, Stoppable(file, stop), sink));
+        if let Err(error) = searched {
+            room = lines.push(&format!("[{name} could not be searched: {error}]"));
+        }
+        if !room {
+            break;
+        }
+    }
+    lines
 }
 
 /// A glance at the workspace for the start of a task: its files, as deep as a short list allows.
@@ -125,33 +132,17 @@ pub fn overview(workspace: &Workspace) -> String {
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
-fn existing(workspace: &Workspace, path: Option<&str>) -> Result<PathBuf> {
-    let resolved = workspace.resolve(path.unwrap_or("."))?;
-    ensure!(resolved.exists(), "{} does not exist", workspace.relative(&resolved));
-    Ok(resolved)
-}
-
 fn label(workspace: &Workspace, path: &Path) -> String {
     workspace.relative(path) + if path.is_dir() { "/" } else { "" }
 }
 
-/// Honours ignore files, in a repository or not, and follows no link.
-fn walk(start: &Path) -> WalkBuilder {
-    let mut builder = WalkBuilder::new(start);
-    builder
-        .hidden(false)
-        .require_git(false)
-        .sort_by_file_name(Ord::cmp)
-        .filter_entry(|entry| entry.file_name() != ".git");
-    builder
-}
-
-fn is_file(entry: &DirEntry) -> bool {
-    entry.file_type().is_some_and(|kind| kind.is_file())
-}
-
 fn files_under(start: &Path, stop: &AtomicBool) -> impl Iterator<Item = PathBuf> {
-    walk(start).build().take_while(|_| !stop.load(Ordering::Relaxed)).flatten().filter(is_file).map(DirEntry::into_path)
+    walk(start)
+        .build()
+        .take_while(|_| !stop.load(Ordering::Relaxed))
+        .flatten()
+        .filter(is_file)
+        .map(ignore::DirEntry::into_path)
 }
 
 /// Ends early when the user interrupts.

@@ -1,23 +1,20 @@
 //! Running a shell command.
 
-use super::output::HeadAndTail;
 use super::{Action, Builtin, Environment};
 use crate::config::Allow;
+use crate::policy::{Access, Family, Sandbox};
 use anyhow::{Context, Result, bail};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
-use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::{sleep, timeout};
 
-const STOP_POLL: Duration = Duration::from_millis(25);
-/// How long output is awaited from a process that left the command's group.
+const POLL: Duration = Duration::from_millis(50);
+/// How long output is awaited from a process that could not be killed.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// Run a shell command and get its output. Use it to run programs, and to move, delete or count.
+/// Run a shell command, with no network, and get its output.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 pub struct Shell {
     command: String,
@@ -25,63 +22,73 @@ pub struct Shell {
 
 impl Builtin for Shell {
     const NAME: &'static str = "shell";
+    const NEEDS: Allow = Allow::All;
 
     fn prepare(self, environment: &Environment) -> Result<Action> {
-        let (environment, preview) = (environment.clone(), Some(format!("$ {}\n", self.command)));
-        let run = move |stop: &AtomicBool| {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            runtime.block_on(execute(&self.command, &environment, stop))
+        let (sandbox, access) = (environment.sandbox.clone(), environment.shell_access);
+        let remark =
+            if access < Access::Write && sandbox.confines() { "(it can only read the workspace)\n" } else { "" };
+        let preview = Some(format!("$ {}\n{remark}", self.command));
+        let run = move |stop: &AtomicBool| match run_command(&self.command, &sandbox, access, stop)? {
+            output if output.trim().is_empty() => Ok("[The command succeeded and printed nothing.]".into()),
+            output => Ok(output),
         };
-        Ok(Action { needs: Allow::All, preview, run: Box::new(run) })
+        Ok(Action { needs: Self::NEEDS, preview, ..Action::reading(run) })
     }
 }
 
-/// Kills a command's whole process group, however the command ends.
-struct Group(Pid);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        let _ = killpg(self.0, Signal::SIGKILL);
-    }
+/// Gives the command's output. If it fails, the error holds the reason and the output.
+pub fn run_command(script: &str, sandbox: &Sandbox, workspace: Access, stop: &AtomicBool) -> Result<String> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(execute(script, sandbox, workspace, stop))
 }
 
-async fn execute(command: &str, environment: &Environment, stop: &AtomicBool) -> Result<String> {
+async fn execute(script: &str, sandbox: &Sandbox, workspace: Access, stop: &AtomicBool) -> Result<String> {
     // One pipe for both streams keeps their order.
     let (reader, writer) = std::io::pipe()?;
-    let mut child = tokio::process::Command::new("/bin/sh")
-        .args(["-c", command])
-        .current_dir(environment.workspace.root())
-        .stdin(Stdio::null())
+    let mut child = tokio::process::Command::from(sandbox.command(script, workspace)?)
         .stdout(writer.try_clone()?)
         .stderr(writer)
-        .process_group(0)
         .spawn()
         .context("can't start the shell")?;
-    let group = child.id().map(|id| Group(Pid::from_raw(id as i32)));
-    let (mut reader, mut output) = (Receiver::from_owned_fd(reader.into())?, HeadAndTail::default());
-    let stopped = async {
-        while !stop.load(Ordering::Relaxed) {
-            sleep(STOP_POLL).await;
+    let (family, limits) = (child.id().map(Family::of).context("the shell has no process id")?, &sandbox.settings);
+    let (mut reader, mut output) = (Receiver::from_owned_fd(reader.into())?, Vec::new());
+    let watch = async {
+        loop {
+            sleep(POLL).await;
+            if stop.load(Ordering::Relaxed) {
+                break "was stopped".into();
+            }
+            if family.members().len() > limits.processes {
+                break format!("was killed for running over {} processes", limits.processes);
+            }
+        }
+    };
+    let flood = async {
+        if collect(&mut reader, &mut output, limits.output_bytes).await {
+            std::future::pending::<()>().await;
         }
     };
     let failure = tokio::select! {
-        status = child.wait() => Some(status?).filter(|status| !status.success()).map(|status| format!("the command failed ({status})")),
-        () = sleep(environment.shell_timeout) => Some(format!("the command was killed after {:?}", environment.shell_timeout)),
-        () = stopped => Some("the command was stopped by the user".into()),
-        never = async { collect(&mut reader, &mut output).await; std::future::pending().await } => never,
+        status = child.wait() => Some(status?).filter(|status| !status.success()).map(|status| format!("failed ({status})")),
+        () = sleep(limits.timeout) => Some(format!("was killed after {:?}", limits.timeout)),
+        () = flood => Some(format!("was killed for printing over {}", crate::units::bytes(limits.output_bytes as u64))),
+        reason = watch => Some(reason),
     };
-    drop(group);
-    let _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(collect(&mut reader, &mut output), child.wait()) }).await;
-    match (failure, output.finish()) {
-        (Some(failure), output) => bail!("{failure}\n{output}"),
-        (None, output) if output.trim().is_empty() => Ok("[The command succeeded and printed nothing.]".into()),
-        (None, output) => Ok(output),
+    drop(family);
+    let rest = collect(&mut reader, &mut output, limits.output_bytes);
+    let _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(rest, child.wait()) }).await;
+    let output = String::from_utf8_lossy(&output);
+    match failure {
+        Some(failure) => bail!("the command {failure}\n{output}"),
+        None => Ok(output.into()),
     }
 }
 
-async fn collect(reader: &mut Receiver, output: &mut HeadAndTail) {
-    let mut buffer = [0; 16 << 10];
-    while let Ok(len @ 1..) = reader.read(&mut buffer).await {
-        output.push(&buffer[..len]);
-    }
+/// Whether the stream ended within `limit`.
+async fn collect(reader: &mut Receiver, output: &mut Vec<u8>, limit: usize) -> bool {
+    while output.len() <= limit && matches!(reader.read_buf(output).await, Ok(1..)) {}
+    output.len() <= limit
 }

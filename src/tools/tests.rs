@@ -4,6 +4,7 @@ use serde_json::json;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 fn prepare(scratch: &Scratch, name: &str, arguments: Value) -> Result<Action> {
     scratch.toolbox().prepare(&Call { name: name.into(), arguments })
@@ -38,17 +39,21 @@ fn reading_gives_lines_in_bounded_parts() {
         ("d/empty", ""),
     ]);
     let read = |arguments| run(&scratch, "read_file", arguments);
-    assert_eq!(read(json!({"path": "a"})).unwrap(), "one\ntwo\nthree");
+    assert_eq!(read(json!({"path": "a"})).unwrap(), "one\ntwo\nthree\n[3 lines]");
     assert_eq!(read(json!({"path": "a", "start": 2, "count": 1})).unwrap(), "two\n");
     assert_eq!(read(json!({"path": "d/empty"})).unwrap(), "[The file is empty.]");
     assert!(
-        read(json!({"path": "long"}))
+        read(json!({"path": "long", "start": 1}))
             .unwrap()
             .ends_with("line 567\n[These are lines 1 to 567. The rest begins at start 568.]")
     );
     assert!(
-        read(json!({"path": "wide"})).unwrap().ends_with("é\n[Line 1 is longer than this. The next line is start 2.]")
+        read(json!({"path": "wide", "start": 1})).unwrap().ends_with("é\n[Line 1 is longer than this. The next line is start 2.]")
     );
+    for (path, end) in [("long", "line 3000\n[long has 3000 lines"), ("wide", "é…\n[wide has 1 line")] {
+        let abridged = read(json!({"path": path})).unwrap();
+        assert!(abridged.contains(end) && abridged.len() < 1000, "{abridged}");
+    }
     assert_fails(read(json!({"path": "a", "start": 9})), "a has only 3 lines");
     assert_fails(read(json!({"path": "bin"})), "not UTF-8 text");
     assert_eq!(read(json!({"path": "d"})).unwrap(), "d/empty\n");
@@ -71,11 +76,12 @@ fn searching_honours_gitignore() {
     let ok = |name, arguments| run(&scratch, name, arguments).unwrap();
     assert_eq!(ok("grep", json!({"pattern": "total = \\d$"})), "src/app.py:2: Total = 1\n");
     assert_eq!(ok("grep", json!({"pattern": "main(", "path": "src/app.py"})), "src/app.py:1: def main():\n");
+    assert_eq!(ok("grep", json!({"pattern": "MAIN()"})), "src/app.py:1: def main():\n");
     assert_eq!(ok("find_files", json!({"pattern": "*.py"})), "src/app.py\ntop.py\n");
     assert_eq!(ok("find_files", json!({"pattern": "APP"})), "src/app.py\n");
     assert_eq!(ok("list_dir", json!({"path": "src"})), "src/app.py\n");
     assert_eq!(overview(&scratch.toolbox().environment.workspace), "src/app.py, top.py");
-    fs::write(scratch.path("top.py"), "match\n".repeat(9999)).unwrap();
+    fs::write(scratch.path("top.py"), "match\n".repeat(99_999)).unwrap();
     assert!(ok("grep", json!({"pattern": "match"})).ends_with("Ask for something narrower.]"));
 }
 
@@ -102,11 +108,20 @@ fn no_file_tool_leaves_the_workspace() {
         "new/../folder/x",
         absolute.to_str().unwrap(),
     ] {
-        let arguments = json!({"path": path, "pattern": "secret", "content": "x", "old": "secret", "new": "x"});
-        for tool in ["read_file", "list_dir", "grep", "write_file", "edit_file"] {
+        let arguments = json!({"path": path, "pattern": "secret", "content": "x", "text": "x", "old": "secret", "new": "x", "to": "y"});
+        for tool in ["read_file", "list_dir", "grep", "write_file", "edit_file", "append_file", "replace_all", "copy_file"] {
             assert_fails(run(&scratch, tool, arguments.clone()), "outside the workspace");
         }
+        for tool in ["move_file", "copy_file"] {
+            assert_fails(run(&scratch, tool, json!({"path": "inside", "to": path})), "outside the workspace");
+        }
     }
+    for tool in ["move_file", "delete_file"] {
+        assert_fails(run(&scratch, tool, json!({"path": "folder/secret", "to": "y"})), "outside the workspace");
+    }
+    assert_fails(run(&scratch, "replace_all", json!({"old": "secret", "new": "x"})), "no file has secret");
+    run(&scratch, "delete_file", json!({"path": "file"})).unwrap();
+    assert_eq!(scratch.read("../outside/secret"), "secret");
     assert_eq!(run(&scratch, "grep", json!({"pattern": "secret"})).unwrap(), "[No line matches.]");
     assert_eq!(run(&scratch, "find_files", json!({"pattern": "secret"})).unwrap(), "[No file has such a name.]");
     assert_eq!(run(&scratch, "read_file", json!({"path": "near"})).unwrap(), "fine");
@@ -148,13 +163,64 @@ fn a_command_gives_its_output_and_status() {
     let shell = |command: &str| run(&scratch, "shell", json!({"command": command}));
     assert_eq!(shell("ls; echo oops >&2; cat; echo end").unwrap(), "a\noops\nend\n");
     assert_fails(shell("echo why; exit 3"), "(exit status: 3)\nwhy");
-    let flood = shell("seq 200000").unwrap();
-    assert!(
-        flood.starts_with("1\n2\n")
-            && flood.contains("bytes left out")
-            && flood.ends_with("200000\n")
-            && flood.len() < 5100
-    );
+}
+
+fn limited(scratch: &Scratch, limits: SandboxSettings, command: &str) -> Result<String> {
+    let call = Call { name: "shell".into(), arguments: json!({"command": command}) };
+    (scratch.toolbox_with(limits).prepare(&call)?.run)(&AtomicBool::new(false))
+}
+
+#[test]
+fn a_command_is_killed_for_too_much_output_or_too_many_processes() {
+    let (scratch, usual) = (Scratch::with(&[]), SandboxSettings::default);
+    assert_fails(limited(&scratch, SandboxSettings { output_bytes: 9000, ..usual() }, "yes"), "printing over 9 kB");
+    let many = "for n in $(seq 30); do sleep 600 & done; wait";
+    assert_fails(limited(&scratch, SandboxSettings { processes: 20, ..usual() }, many), "over 20 processes");
+}
+
+#[test]
+fn a_wrong_path_is_corrected_or_gets_near_matches() {
+    let scratch = Scratch::with(&[("docs/READ-ME.md", "text"), ("report_2023.csv", ""), ("a/x.py", ""), ("b/x.py", "")]);
+    let read = |path: &str| run(&scratch, "read_file", json!({"path": path}));
+    assert_eq!(read("readme.txt").unwrap(), "[There is no readme.txt. This is docs/READ-ME.md.]\ntext");
+    assert_fails(read("report_2024.csv"), "does not exist; similar names: report_2023.csv");
+    assert_fails(read("x.py"), "similar names: a/x.py, b/x.py");
+    assert_fails(run(&scratch, "delete_file", json!({"path": "readme.md"})), "similar names: docs/READ-ME.md");
+}
+
+#[test]
+fn appending_replacing_and_respaced_edits_touch_only_what_they_should() {
+    let scratch = Scratch::with(&[("a", "max = 1\r\nmax_n = max\r\n"), ("b", "climax max"), ("c", "none")]);
+    let ok = |name, arguments| run(&scratch, name, arguments).unwrap();
+    assert_eq!(ok("replace_all", json!({"old": "max", "new": "top"})), "Changed a. Changed b.");
+    ok("edit_file", json!({"path": "a", "old": " top  =  1", "new": " top = 2"}));
+    ok("append_file", json!({"path": "a", "text": "end"}));
+    ok("append_file", json!({"path": "b", "text": "\nend\n"}));
+    assert_eq!(["a", "b"].map(|name| scratch.read(name)), ["top = 2\r\nmax_n = top\r\nend\r\n", "climax top\nend"]);
+}
+
+#[test]
+fn moving_and_copying_never_overwrite() {
+    let scratch = Scratch::with(&[("a", "1"), ("b", "2"), ("d/c", "3")]);
+    let transfer = |name, path: &str, to: &str| run(&scratch, name, json!({"path": path, "to": to}));
+    for name in ["move_file", "copy_file"] {
+        assert_fails(transfer(name, "a", "b"), "b exists already");
+    }
+    assert_eq!(transfer("copy_file", "a", "new/").unwrap(), "Copied a to new/a.");
+    assert_eq!(transfer("move_file", "a", "d").unwrap(), "Moved a to d/a.");
+    assert_fails(run(&scratch, "delete_file", json!({"path": "d"})), "can't delete d");
+    assert_eq!(["new/a", "d/a", "b"].map(|name| scratch.read(name)), ["1", "1", "2"]);
+}
+
+#[test]
+fn arithmetic_is_exact_and_bounded() {
+    let scratch = Scratch::with(&[]);
+    let calculate = |expression: &str| run(&scratch, "calculate", json!({"expression": expression}));
+    assert_eq!(calculate("0.1 + 0.2 + 2^64").unwrap(), "0.1 + 0.2 + 2^64 = 18446744073709551616.3");
+    assert!(calculate("10 / 3").unwrap().ends_with("3.3333333333"));
+    for expression in ["1 / 0", "1 +", "9^9^9^9", &"(".repeat(1500)] {
+        assert_fails(calculate(expression), "can't be worked out");
+    }
 }
 
 #[test]
@@ -166,7 +232,8 @@ fn a_time_out_or_an_interrupt_kills_the_whole_process_group() {
         std::thread::sleep(Duration::from_millis(200));
         assert!(!scratch.path("beat").exists());
     };
-    assert_fails(run(&scratch, "shell", command.clone()), "killed after 2s\nstarted");
+    let limits = SandboxSettings { timeout: Duration::from_secs(2), ..SandboxSettings::default() };
+    assert_fails(limited(&scratch, limits, command["command"].as_str().unwrap()), "killed after 2s\nstarted");
     assert_no_beat();
 
     let (action, stop) = (prepare(&scratch, "shell", command).unwrap(), AtomicBool::new(false));
@@ -176,7 +243,7 @@ fn a_time_out_or_an_interrupt_kills_the_whole_process_group() {
             std::thread::yield_now();
         }
         stop.store(true, Ordering::Relaxed);
-        assert_fails(running.join().unwrap(), "stopped by the user");
+        assert_fails(running.join().unwrap(), "was stopped");
     });
     assert_no_beat();
 }

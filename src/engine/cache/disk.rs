@@ -104,18 +104,22 @@ impl Layout {
     }
 
     /// The preamble's folder, then the session's.
-    fn folders(&self, transcript: &Transcript) -> [PathBuf; 2] {
-        [self.store.preamble_folder(&self.name(&transcript.preamble)), self.store.session_folder(&transcript.session)]
+    fn folders(&self, transcript: &Transcript) -> Vec<PathBuf> {
+        let session = transcript.session.as_ref().map(|session| self.store.session_folder(session));
+        [self.store.preamble_folder(&self.name(&transcript.preamble))].into_iter().chain(session).collect()
     }
 
     fn write(&self, state: &State, transcript: &Transcript) -> Result<()> {
         let (tokens, preamble) = (state.tokens(), transcript.preamble.len());
         let folders = self.folders(transcript);
         // The preamble's last page is saved cut at its end, so that it holds nothing of any session.
-        let is_end =
-            |end: &usize| end % PAGE_TOKENS == 0 || *end == preamble || *end == tokens.len() && *end > preamble;
+        let is_end = |end: &usize| {
+            end.is_multiple_of(PAGE_TOKENS) || *end == preamble || *end == tokens.len() && *end > preamble
+        };
         for end in (1..=tokens.len()).filter(is_end) {
-            let folder = &folders[usize::from(!transcript.preamble.starts_with(&tokens[..end]))];
+            let Some(folder) = folders.get(usize::from(!transcript.preamble.starts_with(&tokens[..end]))) else {
+                break;
+            };
             let path = folder.join(self.name(&tokens[..end]));
             if path.exists() {
                 continue;

@@ -17,8 +17,8 @@ use std::sync::{Arc, Weak};
 
 /// A line of prompts, each extending the last. While it lives, its latest state is evicted last.
 pub struct Transcript {
-    /// The session with which its saved state is removed.
-    pub session: String,
+    /// The session with which its saved state is removed. Without one, only the preamble is saved.
+    pub session: Option<String>,
     /// The tokens that all sessions begin with.
     pub preamble: Vec<u32>,
 }

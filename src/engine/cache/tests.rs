@@ -29,7 +29,7 @@ fn prompt(seed: u32, len: u32) -> Vec<u32> {
 }
 
 fn transcript(session: &str) -> Arc<Transcript> {
-    Arc::new(Transcript { session: session.into(), preamble: prompt(0, 0) })
+    Arc::new(Transcript { session: Some(session.into()), preamble: prompt(0, 0) })
 }
 
 impl Rig {

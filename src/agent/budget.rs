@@ -1,0 +1,110 @@
+//! What one task may spend, and what it has.
+
+use super::halt::{Halt, HandBack};
+use crate::protocol::Usage;
+use crate::units::count;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub steps: usize,
+    pub reply_tokens: usize,
+    /// All that the model writes, with side questions and dropped replies.
+    pub tokens: Option<usize>,
+    pub time: Option<Duration>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { steps: 24, reply_tokens: 2048, tokens: None, time: None }
+    }
+}
+
+/// Runs `work`. If that takes over `time`, the flag that it is given is set, and `stop` too until it has ended.
+pub fn with_alarm<T>(time: Option<Duration>, stop: &AtomicBool, work: impl FnOnce(&AtomicBool) -> T) -> T {
+    let expired = &AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let (_working, finished) = channel::<()>();
+        if let Some(time) = time {
+            scope.spawn(move || {
+                if finished.recv_timeout(time) == Err(RecvTimeoutError::Timeout) && !stop.load(SeqCst) {
+                    [expired, stop].iter().for_each(|flag| flag.store(true, SeqCst));
+                    let _ = finished.recv();
+                    stop.store(false, SeqCst);
+                }
+            });
+        }
+        work(expired)
+    })
+}
+
+pub struct Meter<'a> {
+    limits: Limits,
+    stop: &'a AtomicBool,
+    expired: &'a AtomicBool,
+    steps: usize,
+    tokens: usize,
+    /// Model work that the next step will report.
+    aside: Usage,
+    /// What the first attempt at the next step found in the cache.
+    first_reuse: Option<usize>,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(limits: Limits, stop: &'a AtomicBool, expired: &'a AtomicBool) -> Self {
+        Self { limits, stop, expired, steps: 0, tokens: 0, aside: Usage::default(), first_reuse: None }
+    }
+
+    pub fn steps_left(&self) -> usize {
+        self.limits.steps.saturating_sub(self.steps)
+    }
+
+    /// `wanted`, or what is left of the budget.
+    pub fn allowance(&self, wanted: usize) -> usize {
+        self.limits.tokens.map_or(wanted, |budget| wanted.min(budget.saturating_sub(self.tokens)))
+    }
+
+    pub fn charge_aside(&mut self, usage: Usage) {
+        self.tokens += usage.generated_tokens;
+        self.aside += usage.as_aside();
+    }
+
+    pub fn charge_dropped(&mut self, usage: Usage) {
+        self.first_reuse.get_or_insert(usage.reused_tokens);
+        self.charge_aside(usage);
+    }
+
+    /// The step's number, and its usage with all that was spent since the step before.
+    pub fn charge_step(&mut self, mut usage: Usage) -> (usize, Usage) {
+        self.steps += 1;
+        self.tokens += usage.generated_tokens;
+        usage.reused_tokens = self.first_reuse.take().unwrap_or(usage.reused_tokens);
+        usage += std::mem::take(&mut self.aside);
+        (self.steps, usage)
+    }
+
+    /// Fails if the user interrupted or the time is up. `text` is what had been written of an answer.
+    pub fn check_running(&self, text: &str) -> Result<(), Halt> {
+        match self.limits.time {
+            _ if !self.stop.load(SeqCst) => Ok(()),
+            Some(time) if self.expired.load(SeqCst) => Err(HandBack::spent(&format!("{time:?}"), "--time-budget")),
+            _ => Err(Halt::Interrupted(text.into())),
+        }
+    }
+
+    pub fn check_tokens(&self) -> Result<(), Halt> {
+        match self.limits.tokens {
+            Some(budget) if self.tokens >= budget => Err(HandBack::spent(&count(budget, "token"), "--token-budget")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails unless there is enough of everything for another step.
+    pub fn check(&self) -> Result<(), Halt> {
+        self.check_running("")?;
+        self.check_tokens()?;
+        if self.steps_left() == 0 { Err(HandBack::spent(&count(self.steps, "step"), "--max-steps")) } else { Ok(()) }
+    }
+}

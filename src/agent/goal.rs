@@ -1,0 +1,261 @@
+//! The steps towards one goal: a task, or one step of its plan.
+
+use super::halt::HandBack;
+use super::ledger::Entry;
+use super::mentions::Mentions;
+use super::menu::{Menu, Next};
+use super::run::Run;
+use super::{prompt, steering};
+use crate::chat::Constraints;
+use crate::config::{Aid, Allow};
+use crate::policy::Access;
+use crate::protocol::{Call, Event, Finish, Reply, Status, Usage};
+use anyhow::Result;
+use globset::GlobSet;
+use serde_json::json;
+use std::collections::BTreeSet;
+
+/// Replies in a row that may be objected to.
+const OBJECTIONS: usize = 4;
+/// Steps in a row that bring nothing, after which the model must answer or plan anew.
+const IDLE_STEPS_TO_TURN: usize = 3;
+const IDLE_STEPS_TO_GIVE_UP: usize = 6;
+const ATTACHED_FILES: usize = 16;
+const ATTACHED_TOGETHER: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Nothing is known of it, so the model is free.
+    Unknown,
+    /// It needs nothing from the workspace.
+    Chat,
+    Question,
+    Change(Work),
+    Command,
+    /// Only looking, until there is a plan.
+    Explore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    Edit,
+    Create,
+    /// Moving, copying or deleting.
+    Arrange,
+}
+
+impl Kind {
+    pub fn is_change(self) -> bool {
+        matches!(self, Self::Change(_))
+    }
+}
+
+pub struct Goal {
+    pub text: String,
+    pub kind: Kind,
+    pub named: Mentions,
+    /// Its first entry in the ledger.
+    pub start: usize,
+    /// Tools that are no longer offered.
+    pub withheld: BTreeSet<String>,
+    /// What the next reply has to be.
+    pub next: Next,
+    /// Doubts about an answer that have been raised, and won't be again.
+    pub doubts: BTreeSet<&'static str>,
+    /// Files to which the whole goal has been applied.
+    pub rewritten: BTreeSet<String>,
+    /// What the model takes it to change, once it has been asked.
+    pub targets: Option<GlobSet>,
+    objections: usize,
+    idle_steps: usize,
+}
+
+impl Run<'_> {
+    pub fn goal(&self, text: &str, kind: Kind) -> Goal {
+        let (withheld, next, doubts, rewritten, targets, objections, idle_steps) = Default::default();
+        let (named, start) = (self.mentions(text), self.ledger.entries.len());
+        Goal {
+            text: text.into(),
+            kind,
+            named,
+            start,
+            withheld,
+            next,
+            doubts,
+            rewritten,
+            targets,
+            objections,
+            idle_steps,
+        }
+    }
+
+    pub fn mentions(&self, text: &str) -> Mentions {
+        let workspace = &self.environment().workspace;
+        Mentions::find(text, workspace.root(), &workspace.files())
+    }
+
+    pub fn entries(&self, goal: &Goal) -> &[Entry] {
+        &self.ledger.entries[goal.start..]
+    }
+
+    pub fn has_changed(&self, goal: &Goal) -> bool {
+        self.entries(goal).iter().any(|entry| !entry.changed.is_empty())
+    }
+
+    /// Gives the model's answer. A change has none, because the harness reports it.
+    pub fn pursue(&mut self, mut goal: Goal) -> Result<String> {
+        self.agent.toolbox.environment.focus.clone_from(&goal.text);
+        self.attach(&goal)?;
+        loop {
+            let Some(reply) = self.step(&mut goal)? else { continue };
+            match reply.finish {
+                Finish::Interrupted | Finish::Length if reply.broken_call => self.note(prompt::CUT_OFF)?,
+                Finish::Interrupted | Finish::Length => {
+                    let reason = "the answer reached the limit of one reply or the end of the context";
+                    let cut_short =
+                        HandBack::new(reason, "the end of the answer", "raise --max-tokens, or go on from here");
+                    return Err(HandBack { text: reply.text, ..cut_short }.into());
+                }
+                Finish::Stop if reply.broken_call => self.note(prompt::UNREADABLE)?,
+                Finish::Stop if reply.calls.is_empty() => return Ok(self.qualify(&goal, reply.text)),
+                Finish::Stop => {
+                    let first = self.ledger.entries.len();
+                    self.act(&goal, &reply.calls)?;
+                    if goal.kind == Kind::Explore && self.agent.plan.is_some() {
+                        return Ok(String::new());
+                    }
+                    self.take_stock(&mut goal, first)?;
+                }
+            }
+        }
+    }
+
+    /// Reads the files that the goal names before the model has to think of it.
+    pub fn attach(&mut self, goal: &Goal) -> Result<()> {
+        let all = self.agent.has(Aid::Attach) && !matches!(goal.kind, Kind::Command | Kind::Change(Work::Arrange));
+        let paths = if all { &goal.named.files } else { &goal.named.attached };
+        for paths in paths[..paths.len().min(ATTACHED_FILES)].chunks(ATTACHED_TOGETHER) {
+            let calls: Vec<_> =
+                paths.iter().map(|path| Call { name: "read_file".into(), arguments: json!({"path": path}) }).collect();
+            self.make_room()?;
+            self.emit(Event::Reply(Reply { calls: calls.clone(), ..Reply::default() }))?;
+            self.act(goal, &calls)?;
+        }
+        Ok(())
+    }
+
+    fn act(&mut self, goal: &Goal, calls: &[Call]) -> Result<()> {
+        self.agent.toolbox.environment.shell_access =
+            if matches!(goal.kind, Kind::Question | Kind::Chat) { Access::Read } else { Access::Write };
+        self.call_all(calls)?;
+        self.meter.check_running("")?;
+        if self.agent.has(Aid::Reminders) { self.note(prompt::reminder(&goal.text)) } else { Ok(()) }
+    }
+
+    /// The next reply that stands. One that is objected to is dropped, or else answered with the objection.
+    fn step(&mut self, goal: &mut Goal) -> Result<Option<Reply>> {
+        self.meter.check()?;
+        self.make_room()?;
+        let (mut reply, usage) = self.reply(&self.menu(goal))?;
+        goal.next = Next::Free;
+        let objection =
+            if reply.finish == Finish::Stop && !reply.broken_call { self.review(goal, &mut reply)? } else { None };
+        let Some(objection) = objection else {
+            goal.objections = 0;
+            self.commit(&reply, usage)?;
+            self.meter.check_running(&reply.text)?;
+            if reply.finish == Finish::Length {
+                self.meter.check_tokens()?;
+            }
+            return Ok(Some(reply));
+        };
+        if self.agent.has(Aid::Rewind) {
+            self.meter.charge_dropped(usage);
+            self.emit(Event::Rewind { reason: objection.clone() })?;
+        } else {
+            self.commit(&reply, usage)?;
+            self.refuse_all(&reply.calls, &objection)?;
+            self.note(prompt::objection(&objection))?;
+        }
+        goal.objections += 1;
+        if goal.objections >= OBJECTIONS {
+            return Err(self.stuck(goal, &format!("the model's replies kept failing ({objection})")).into());
+        }
+        Ok(None)
+    }
+
+    fn reply(&mut self, menu: &Menu) -> Result<(Reply, Usage)> {
+        let max_tokens = self.meter.allowance(self.agent.settings.limits.reply_tokens);
+        let constraints =
+            Constraints { tools: &menu.tools, answer: menu.answer, thought: menu.thought, max_tokens, stop: self.stop };
+        self.agent.conversation.reply(&constraints, &mut |event| (self.observer)(&event))
+    }
+
+    fn commit(&mut self, reply: &Reply, usage: Usage) -> Result<()> {
+        self.emit(Event::Reply(reply.clone()))?;
+        let (n, usage) = self.meter.charge_step(usage);
+        self.emit(Event::Step { n, usage })
+    }
+
+    /// Looks at what the entries from `first` on brought, and turns the model round if it is getting nowhere.
+    fn take_stock(&mut self, goal: &mut Goal, first: usize) -> Result<()> {
+        for entry in &self.ledger.entries[first..] {
+            if entry.result.status == Status::Denied {
+                let is_essential = goal.kind.is_change() && entry.needs == Allow::Edit || goal.kind == Kind::Command;
+                if is_essential && entry.needs > Allow::Read {
+                    let next = "approve it at a terminal, or raise --allow";
+                    return Err(HandBack::new("a call was not allowed", entry.call.describe(80), next).into());
+                }
+                goal.withheld.extend((goal.kind != Kind::Unknown).then(|| entry.call.name.clone()));
+            }
+            if goal.kind.is_change()
+                && entry.needs == Allow::Edit
+                && let Some(path) = self.absent_target(goal, entry)
+            {
+                return Err(HandBack {
+                    next: "check the name".into(),
+                    ..HandBack::stuck(format!("{path} does not exist"), path)
+                }
+                .into());
+            }
+        }
+        // Where triage was undecided, what the model has done settles it.
+        if goal.kind == Kind::Unknown && self.agent.has(Aid::Triage) && self.has_changed(goal) {
+            goal.kind = Kind::Change(Work::Create);
+        }
+        let advanced = (first..self.ledger.entries.len()).any(|index| {
+            self.ledger.entries[index].call.name != steering::PLAN && self.ledger.advanced(index, goal.start)
+        });
+        goal.idle_steps = if advanced { 0 } else { goal.idle_steps + 1 };
+        if goal.idle_steps >= IDLE_STEPS_TO_GIVE_UP {
+            return Err(self.stuck(goal, "the last steps brought nothing new").into());
+        }
+        if goal.idle_steps == IDLE_STEPS_TO_TURN {
+            goal.next = self.way_out(goal);
+            self.note(prompt::IDLE)?;
+        }
+        Ok(())
+    }
+
+    /// What the model must do when it goes round in circles.
+    pub fn way_out(&self, goal: &mut Goal) -> Next {
+        match goal.kind {
+            Kind::Explore => Next::Plan,
+            Kind::Change(_) if !self.has_changed(goal) => Next::Change,
+            _ if !self.agent.has(Aid::Split) && goal.doubts.insert("circles") => Next::Plan,
+            _ => Next::Answer,
+        }
+    }
+
+    /// The file that a failed call needed, if the goal names it and it is not there.
+    pub fn absent_target<'e>(&self, goal: &Goal, entry: &'e Entry) -> Option<&'e str> {
+        let path = entry.call.text("path").filter(|path| goal.named.absent.iter().any(|name| name == path))?;
+        (entry.result.status == Status::Error && !self.environment().workspace.root().join(path).exists())
+            .then_some(path)
+    }
+
+    pub fn stuck(&self, goal: &Goal, reason: &str) -> HandBack {
+        let wanted = if goal.kind.is_change() { "a change that does" } else { "an answer to" };
+        HandBack::stuck(reason, format!("{wanted} \"{}\"", crate::units::brief(&goal.text, 120)))
+    }
+}

@@ -1,0 +1,84 @@
+//! The calls of one task and what came of them, against which the model's next reply is judged.
+
+use crate::config::Allow;
+use crate::files::Stamp;
+use crate::protocol::{Call, Status, ToolResult};
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+pub struct Entry {
+    pub call: Call,
+    pub needs: Allow,
+    pub stamp: Option<Stamp>,
+    pub preview: Option<String>,
+    pub result: ToolResult,
+    /// The files that really changed.
+    pub changed: Vec<String>,
+}
+
+impl Entry {
+    pub fn is_ok(&self) -> bool {
+        self.result.status == Status::Ok
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub entries: Vec<Entry>,
+    /// The first entry whose result the model can still see.
+    pub visible_from: usize,
+}
+
+impl Ledger {
+    /// The entry from `start` on that `call` would only repeat: the same change, or the same look at an unchanged workspace.
+    pub fn repeated(&self, call: &Call, start: usize) -> Option<&Entry> {
+        repeated_in(&self.entries, call, start.max(self.visible_from))
+    }
+
+    /// The result of the same read of the same data.
+    pub fn cached(&self, call: &Call, stamp: Option<Stamp>) -> Option<&ToolResult> {
+        let is_same =
+            |entry: &&Entry| entry.is_ok() && stamp.is_some() && entry.stamp == stamp && are_alike(&entry.call, call);
+        self.entries.iter().rev().find(is_same).map(|entry| &entry.result)
+    }
+
+    /// Whether the entry changed something, or told the model something new.
+    pub fn advanced(&self, index: usize, start: usize) -> bool {
+        let (entry, earlier) = (&self.entries[index], &self.entries[start.max(self.visible_from).min(index)..index]);
+        let since_change = earlier.iter().rev().take_while(|entry| entry.changed.is_empty());
+        let is_new = since_change.clone().all(|other| {
+            other.result != entry.result || entry.needs == Allow::All && !are_alike(&other.call, &entry.call)
+        });
+        !entry.changed.is_empty() || entry.is_ok() && is_new
+    }
+}
+
+fn repeated_in<'a>(entries: &'a [Entry], call: &Call, start: usize) -> Option<&'a Entry> {
+    let entries = &entries[start.min(entries.len())..];
+    let last_change = entries.iter().rposition(|entry| !entry.changed.is_empty()).unwrap_or(0);
+    let repeats = |(index, entry): &(usize, &Entry)| match entry.needs {
+        // Spacing can be the whole point of an edit.
+        Allow::Edit => entry.call == *call && (entry.is_ok() || *index >= last_change),
+        _ => *index >= last_change && are_alike(&entry.call, call),
+    };
+    entries.iter().enumerate().rev().find(repeats).map(|(_, entry)| entry)
+}
+
+/// The same but for spacing, quotes, `./`, the order of arguments, and arguments that say what the default does.
+pub fn are_alike(one: &Call, other: &Call) -> bool {
+    fn essence(call: &Call) -> BTreeMap<&str, String> {
+        let plain = |value: &Value| {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned).replace(['"', '\''], "");
+            text.split_whitespace()
+                .map(|word| word.trim_start_matches("./").trim_end_matches('/'))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        let arguments =
+            call.arguments.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), plain(value)));
+        arguments
+            .filter(|(name, value)| !matches!((*name, value.as_str()), ("path", "" | ".") | ("start", "1")))
+            .collect()
+    }
+    one.name == other.name && essence(one) == essence(other)
+}

@@ -1,0 +1,118 @@
+//! Work of several steps. A strong model keeps its own plan; for a small one the harness makes and walks it.
+
+use super::goal::Kind;
+use super::halt::{Halt, HandBack};
+use super::prompt;
+use super::run::{Run, paragraphs};
+use crate::config::Aid;
+use crate::policy::Verdict;
+use crate::protocol::{Event, Plan, PlanStep, Progress};
+use anyhow::Result;
+
+impl Run<'_> {
+    /// Gives the task's answer.
+    pub fn follow_plan(&mut self, approve_first: bool) -> Result<String> {
+        if !self.agent.has(Aid::Split) {
+            if approve_first {
+                self.note(prompt::EXPLORE)?;
+                self.pursue(self.goal(self.task, Kind::Explore))?;
+                self.await_approval()?;
+                self.note(prompt::APPROVED)?;
+            }
+            let kind = self.triage(self.task)?;
+            return self.pursue(self.goal(self.task, kind));
+        }
+        let mut steps = self.split()?;
+        if approve_first && steps.len() == 1 {
+            let goal = self.goal(self.task, Kind::Explore);
+            self.attach(&goal)?;
+            steps = self.draft_plan()?.unwrap_or(steps);
+        } else if steps.len() == 1 {
+            let kind = self.triage(self.task)?;
+            return self.pursue(self.goal(self.task, kind));
+        }
+        let plan = self.with_dependencies(steps);
+        self.emit(Event::Plan(plan.clone()))?;
+        if approve_first {
+            self.await_approval()?;
+        }
+        self.walk(plan)
+    }
+
+    /// The task in parts that can stand alone: each names a file.
+    fn split(&mut self) -> Result<Vec<String>> {
+        let mut parts: Vec<String> = Vec::new();
+        // With fewer than two mentions there could be only one such part, so the model need not be asked.
+        let named = self.mentions(self.task);
+        let can_split = named.all().map(|name| self.task.matches(name.as_str()).count().max(1)).sum::<usize>() > 1;
+        for piece in if can_split { self.cut(self.task)? } else { Vec::new() } {
+            match parts.last_mut() {
+                Some(last) if self.mentions(last).is_empty() || self.mentions(&piece).is_empty() => {
+                    *last += &format!(" {piece}")
+                }
+                _ => parts.push(piece),
+            }
+        }
+        Ok(if parts.len() > 1 { parts } else { vec![self.task.into()] })
+    }
+
+    /// A step needs the latest one before it for each file that it names, or the one just before it if it names none.
+    fn with_dependencies(&self, texts: Vec<String>) -> Plan {
+        let names: Vec<Vec<String>> = texts.iter().map(|text| self.mentions(text).all().cloned().collect()).collect();
+        let step = |(index, text): (usize, String)| {
+            let latest = |name: &String| names[..index].iter().rposition(|earlier| earlier.contains(name));
+            let mut after: Vec<usize> = names[index].iter().filter_map(latest).map(|earlier| earlier + 1).collect();
+            after.extend((names[index].is_empty() && index > 0).then_some(index));
+            after.sort_unstable();
+            after.dedup();
+            PlanStep { text, after, status: Progress::Pending }
+        };
+        Plan { steps: texts.into_iter().enumerate().map(step).collect() }
+    }
+
+    fn await_approval(&mut self) -> Result<()> {
+        let verdict = self.agent.policy.ask("Carry out this plan?");
+        if verdict != Verdict::Unattended {
+            self.emit(Event::Approval { id: "plan".into(), approved: verdict == Verdict::Approved })?;
+        }
+        self.meter.check_running("")?;
+        let hand_back = HandBack::new(
+            "the plan has not been approved",
+            "your approval",
+            "go on without --plan, or say what to change",
+        );
+        let text = self.agent.plan.as_ref().map(Plan::to_string).unwrap_or_default();
+        if verdict == Verdict::Approved { Ok(()) } else { Err(HandBack { text, ..hand_back }.into()) }
+    }
+
+    /// A step that fails takes those that need it with it. The others are still done.
+    fn walk(&mut self, mut plan: Plan) -> Result<String> {
+        let (mut answers, mut failure) = (Vec::new(), None);
+        for index in 0..plan.steps.len() {
+            let PlanStep { text, after, .. } = plan.steps[index].clone();
+            plan.steps[index].status = if after.iter().any(|number| plan.steps[number - 1].status != Progress::Done) {
+                Progress::Skipped
+            } else {
+                self.note(format!("{}\n{}", prompt::ONE_STEP, prompt::task(&text)))?;
+                let kind = self.triage(&text)?;
+                match self.pursue(self.goal(&text, kind)).map_err(|error| error.downcast::<Halt>()) {
+                    Ok(answer) => {
+                        answers.push(answer);
+                        Progress::Done
+                    }
+                    Err(Ok(Halt::HandBack(hand_back))) if hand_back.is_local => {
+                        failure.get_or_insert(hand_back);
+                        Progress::Failed
+                    }
+                    Err(halt) => return Err(halt.map_or_else(|error| error, Into::into)),
+                }
+            };
+            self.emit(Event::Plan(plan.clone()))?;
+        }
+        let text = paragraphs(answers);
+        let Some(failure) = failure else { return Ok(text) };
+        let undone =
+            plan.steps.iter().filter(|step| step.status != Progress::Done).map(|step| format!("\"{}\"", step.text));
+        Err(HandBack { text, missing: undone.collect::<Vec<_>>().join(", "), ..failure }.into())
+    }
+}

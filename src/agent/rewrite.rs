@@ -1,0 +1,110 @@
+//! Turns a small model's wish to change a file into a sound edit. Such a model picks `old` and `new` badly,
+//! but retypes a short text with the change made well, and drafts make retyping fast.
+
+use super::goal::Goal;
+use super::run::Run;
+use crate::chat::Form;
+use crate::config::Aid;
+use crate::protocol::Call;
+use crate::tools::{Original, excerpt};
+use anyhow::Result;
+use serde_json::json;
+use std::ops::Range;
+
+/// Of a longer file, only the lines around the place are retyped.
+const WHOLE_BYTES: usize = 1500;
+const LINES_BEFORE: usize = 4;
+const LINES_AFTER: usize = 10;
+const FACT_BYTES: usize = 1000;
+
+impl Run<'_> {
+    /// The edit to make in place of `call`, if there is a better one.
+    pub fn rewrite(&mut self, goal: &mut Goal, call: &Call) -> Result<Option<Call>> {
+        let alters_text = ["edit_file", "write_file"].contains(&call.name.as_str());
+        let Some(path) = call.text("path").filter(|_| alters_text && self.agent.has(Aid::Rewrite)) else {
+            return Ok(None);
+        };
+        let Ok(Original { text: Some(text), .. }) = Original::of(&self.environment().workspace, path) else {
+            return Ok(None);
+        };
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let lines: Vec<&str> = text.split_inclusive('\n').collect();
+        let Some(part) = part_to_retype(&lines, &goal.text, call.text("old")) else { return Ok(None) };
+        let before = lines[part.clone()].concat();
+        let fence = (3..).map(|length| "`".repeat(length)).find(|fence| !before.contains(fence)).unwrap_or_default();
+        let request = format!(
+            "{}{path}:\n{fence}\n{}\n{fence}\nRequest: {}",
+            self.facts(goal, path),
+            before.trim_end_matches('\n'),
+            goal.text
+        );
+        let form = Form::Between(&format!("{fence}\n"), &fence);
+        let Some(written) = self.ask("rewrite", &request, form, before.len() + goal.text.len() + 400)? else {
+            return Ok(None);
+        };
+        let ending = &before[before.trim_end_matches('\n').len()..];
+        let after =
+            [&lines[..part.start].concat(), written.trim_end_matches('\n'), ending, &lines[part.end..].concat()]
+                .concat();
+        let Some((old, new)) = smallest_edit(&text, &after) else { return Ok(None) };
+        goal.rewritten.insert(path.into());
+        Ok(Some(Call { name: "edit_file".into(), arguments: json!({"path": path, "old": old, "new": new}) }))
+    }
+
+    /// What the goal has learnt from elsewhere than `path`.
+    fn facts(&self, goal: &Goal, path: &str) -> String {
+        let others = self
+            .entries(goal)
+            .iter()
+            .filter(|entry| entry.is_ok() && entry.changed.is_empty() && entry.call.text("path") != Some(path));
+        let facts = others.map(|entry| {
+            format!(
+                "{} says:\n{}\n\n",
+                entry.call.text("path").unwrap_or(&entry.call.name),
+                entry.result.content.trim_end()
+            )
+        });
+        let input = self.input.iter().map(|input| format!("The input says:\n{}\n\n", input.trim_end()));
+        input.chain(facts).filter(|fact| fact.len() <= FACT_BYTES).take(3).collect()
+    }
+}
+
+fn part_to_retype(lines: &[&str], goal: &str, old: Option<&str>) -> Option<Range<usize>> {
+    let size = |part: &Range<usize>| lines[part.clone()].iter().map(|line| line.len()).sum::<usize>();
+    if (1..=WHOLE_BYTES).contains(&size(&(0..lines.len()))) {
+        return Some(0..lines.len());
+    }
+    let place = *excerpt::related(lines, &format!("{goal} {}", old.unwrap_or_default()), 1).first()?;
+    Some(place.saturating_sub(LINES_BEFORE)..lines.len().min(place + LINES_AFTER))
+        .filter(|part| size(part) <= 2 * WHOLE_BYTES)
+}
+
+/// The fewest whole lines that stand in `before` only once, and what they become.
+fn smallest_edit<'a>(before: &'a str, after: &'a str) -> Option<(&'a str, &'a str)> {
+    let [old, new] = [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let mut head = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
+    let mut tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(old, new)| old == new).count();
+    while before != after {
+        let [start, end] = [&old[..head], &old[old.len() - tail..]].map(|lines| lines.concat().len());
+        let part = &before[start..before.len() - end];
+        if !part.trim().is_empty() && before.find(part) == before.rfind(part) {
+            return Some((part, &after[start..after.len() - end]));
+        }
+        if head > 0 { head -= 1 } else { tail = tail.checked_sub(1)? }
+    }
+    None
+}
+
+#[test]
+fn the_smallest_edit_is_unique_and_gives_the_new_text() {
+    for (before, after, old) in [
+        ("a\nx\nb\nx\n", "a\nx\nb\ny\n", "b\nx\n"),
+        ("a\nb", "a\nb\nc", "b"),
+        ("a\nb\n", "new\na\nb\n", "a\n"),
+        ("a\na\na\n", "a\na\n", "a\na\na\n"),
+    ] {
+        let edit = smallest_edit(before, after).unwrap();
+        assert_eq!((edit.0, before.replacen(edit.0, edit.1, 1)), (old, after.into()));
+    }
+    assert_eq!(smallest_edit("same", "same"), None);
+}

@@ -1,0 +1,97 @@
+//! The work on one task, from its prompt to its `Done`.
+
+use super::budget::Meter;
+use super::changes::ChangeTracker;
+use super::halt::Halt;
+use super::ledger::Ledger;
+use super::{Agent, Observer, Task, prompt};
+use crate::protocol::{Event, FileChange, Outcome};
+use crate::tools::{self, Environment};
+use anyhow::Result;
+use std::sync::atomic::AtomicBool;
+
+pub struct Run<'a> {
+    pub agent: &'a mut Agent,
+    /// As the user wrote it.
+    pub task: &'a str,
+    /// As the model got it.
+    pub prompt: String,
+    /// What was piped in, as the model got it.
+    pub input: Option<String>,
+    pub stop: &'a AtomicBool,
+    pub observer: Observer<'a>,
+    pub meter: Meter<'a>,
+    pub ledger: Ledger,
+    pub tracker: ChangeTracker,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        agent: &'a mut Agent,
+        task: &'a str,
+        stop: &'a AtomicBool,
+        expired: &'a AtomicBool,
+        observer: Observer<'a>,
+    ) -> Self {
+        agent.toolbox.environment.focus = task.into();
+        let (meter, tracker) = (Meter::new(agent.settings.limits, stop, expired), ChangeTracker::default());
+        Self {
+            agent,
+            task,
+            prompt: String::new(),
+            input: None,
+            stop,
+            observer,
+            meter,
+            ledger: Ledger::default(),
+            tracker,
+        }
+    }
+
+    pub fn carry_out(mut self, task: &Task) -> Result<Outcome> {
+        let work =
+            self.open(task).and_then(|()| self.follow_plan(task.plan_first)).and_then(|answer| self.conclude(answer));
+        let (outcome, text) = match work.map_err(|error| error.downcast::<Halt>()) {
+            Ok(answer) => (Outcome::Answered, answer),
+            Err(Ok(Halt::Interrupted(text))) => (Outcome::Interrupted, text),
+            Err(Ok(Halt::HandBack(hand_back))) => {
+                (Outcome::Escalated, hand_back.write(&self.ledger, self.agent.session()))
+            }
+            Err(Err(error)) => (Outcome::Failed, format!("{error:#}")),
+        };
+        let changes = self.tracker.changes();
+        let answer = paragraphs([text, FileChange::summary(&changes)]);
+        self.emit(Event::Done { session: self.agent.session().into(), outcome, answer, changes })?;
+        Ok(outcome)
+    }
+
+    fn open(&mut self, task: &Task) -> Result<()> {
+        let situation = vec![prompt::today(), prompt::files(&tools::overview(&self.environment().workspace))];
+        self.input = task.input.clone().map(|input| self.environment().shape(input)).transpose()?;
+        let news = situation.iter().filter(|line| !self.agent.situation.contains(line)).cloned();
+        let lines = news.chain(self.input.as_deref().map(prompt::input)).chain([prompt::task(self.task)]);
+        self.prompt = lines.collect::<Vec<_>>().join("\n");
+        // A task that can't fit must not enter the session, which could then never go on.
+        self.agent.conversation.check_room(&self.prompt)?;
+        self.agent.situation = situation;
+        self.emit(Event::Task { text: self.task.into(), prompt: self.prompt.clone() })
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.agent.toolbox.environment
+    }
+
+    /// Journals an event, adds what it says to the conversation, and shows it.
+    pub fn emit(&mut self, event: Event) -> Result<()> {
+        self.agent.record(&event)?;
+        (self.observer)(&event)
+    }
+
+    pub fn note(&mut self, text: impl Into<String>) -> Result<()> {
+        self.emit(Event::Note { text: text.into() })
+    }
+}
+
+pub fn paragraphs(texts: impl IntoIterator<Item = String>) -> String {
+    texts.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
+}

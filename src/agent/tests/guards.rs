@@ -1,0 +1,119 @@
+//! The budgets and guards that hold for every model.
+
+use super::*;
+use std::time::Duration;
+
+#[test]
+fn each_budget_ends_in_a_hand_back() {
+    let files = [("a", "1"), ("b", "2"), ("c", "3")];
+    let limits = Limits::default();
+    for (limits, reason) in
+        [(Limits { steps: 2, ..limits }, "2 steps"), (Limits { tokens: Some(20), ..limits }, "20 tokens")]
+    {
+        let mut rig = Rig::new(&files, ["a", "b", "c"].map(read));
+        rig.agent.settings.limits = limits;
+        let ending = rig.run("Do it.");
+        ending.assert_handed_back(reason);
+        assert!(ending.statuses().len() == 2 && ending.answer.contains("read_file path=\"b\": 2"));
+    }
+    let mut rig = Rig::new(&[], [shell("sleep 600"), answer("Again.")]);
+    rig.agent.settings.limits.time = Some(Duration::from_millis(200));
+    rig.run("Do it.").assert_handed_back("--time-budget");
+}
+
+#[test]
+fn circling_leads_to_a_new_plan_and_then_to_a_hand_back() {
+    let plan = call("plan", json!({"steps": [{"text": "Think again"}]}));
+    let alike = [read("a"), read("./a"), call("read_file", json!({"start": 1, "path": "a"})), read("a")];
+    let mut rig = Rig::new(&[("a", "1")], alike.into_iter().chain([plan, read("a"), read("nothing")]));
+    rig.run("Do it.").assert_handed_back("brought nothing new");
+    assert!(rig.offered(3).contains("read_file") && rig.offered(4) == "plan" && rig.offered(5).contains("read_file"));
+}
+
+#[test]
+fn without_a_plan_tool_circling_forces_an_answer() {
+    let mut rig = Rig::new(&[], [read("x"), read("y"), read("z"), answer("Nothing is there.")]).aided(&[Aid::Split]);
+    rig.run("Do it.").assert_answered("Nothing is there.");
+    assert_eq!(rig.offered(3), "");
+}
+
+#[test]
+fn the_same_change_is_never_made_twice() {
+    let append = call("append_file", json!({"path": "list", "text": "milk"}));
+    let mut rig = Rig::new(&[("list", "eggs\n")], [append.clone(), append, answer("Added.")]);
+    rig.run("Add milk.").assert_answered("Added.\n\nChanged list.");
+    assert_eq!(rig.scratch.read("list"), "eggs\nmilk\n");
+}
+
+#[test]
+fn the_summary_is_what_really_changed_whatever_did_it() {
+    let files = [("same", "x"), ("gone", "x"), ("edited", "x"), ("mode", "x"), (".gitignore", "hidden")];
+    let command = "sed -i s/y/z/ same; rm gone; echo >> edited; chmod +x mode; mkdir -p empty full; touch full/new brief; rm brief";
+    let mut rig = Rig::new(&files, [shell(command), write("hidden", ""), answer("Done.")]);
+    rig.run("Do it.").assert_answered("Done.\n\nCreated empty/, full/new, hidden. Changed edited, mode. Deleted gone.");
+}
+
+#[test]
+fn a_claim_of_a_change_that_was_not_made_never_stands() {
+    let claim = answer("I updated a.txt.");
+    let mut mended = Rig::new(&[], [claim.clone(), write("a.txt", "x"), claim.clone()]).answering("claim", &["change"]);
+    mended.run("Do it.").assert_answered("I updated a.txt.\n\nCreated a.txt.");
+    assert!(mended.has_seen("no call has made"));
+
+    let mut stubborn =
+        Rig::new(&[], [write("b.txt", "")].into_iter().chain(vec![claim; 4])).answering("claim", &["change"; 4]);
+    let ending = stubborn.run("Do it.");
+    ending.assert_handed_back("reports a change");
+    assert!(!ending.answer.contains("I updated") && ending.answer.ends_with("Created b.txt."));
+}
+
+#[test]
+fn a_failing_check_goes_back_to_the_model_and_in_the_end_to_the_user() {
+    let check = Some("echo looking; grep right a".to_owned());
+    let mut rig = Rig::new(&[], [write("a", "wrong"), answer("Done."), write("a", "right"), answer("Mended.")]);
+    rig.agent.settings.check.clone_from(&check);
+    rig.run("Do it.").assert_answered("Mended.\n\nCreated a.");
+    assert!(rig.has_seen("looking"));
+
+    let mut rig = Rig::new(&[("a", "wrong")], vec![answer("Done."); 4]);
+    rig.agent.settings.check = check;
+    rig.run("Do it.").assert_handed_back("the check still fails");
+}
+
+#[test]
+fn an_answer_that_fails_verification_is_tried_again_and_then_handed_back() {
+    let run = |verdicts: &[&str]| {
+        let mut rig = Rig::new(&[("a", "the fact")], [read("a"), answer("First."), answer("Second.")])
+            .answering("verify", verdicts);
+        rig.agent.settings.verify = true;
+        let ending = rig.run("Do it.");
+        assert!(rig.script.borrow().questions.iter().any(|text| text.contains("the fact") && text.ends_with("First.")));
+        ending
+    };
+    run(&["correct"]).assert_answered("First.");
+    run(&["wrong", "correct"]).assert_answered("Second.");
+    run(&["wrong", "wrong"]).assert_handed_back("could not be verified");
+}
+
+#[test]
+fn the_final_model_writes_the_answer_from_the_evidence() {
+    let mut rig = Rig::new(&[("a", "the fact")], [read("a"), answer("Clumsy.")]);
+    let stronger = Rig::new(&[], []).answering("answer", &["Polished."]).script;
+    rig.agent.final_model = Some(Box::new(stronger.clone()));
+    rig.run("Do it.").assert_answered("Polished.");
+    assert!(stronger.borrow().questions[0].contains("the fact"));
+}
+
+#[test]
+fn a_missing_fact_is_asked_of_the_user_or_handed_back() {
+    let replies = [
+        calls(&[("ask_user", json!({"question": "Which city?"})), ("shell", json!({"command": "true"}))]),
+        answer("Booked."),
+    ];
+    let mut attended = Rig::new(&[], replies.clone()).attended(&["Oslo"]);
+    attended.run("Book it.").assert_answered("Booked.");
+    assert!(attended.has_seen("Oslo"));
+    let unattended = Rig::new(&[], replies).run("Book it.");
+    unattended.assert_handed_back("Missing: Which city?");
+    assert_eq!(unattended.statuses(), [Status::Error, Status::Denied]);
+}

@@ -1,0 +1,152 @@
+//! The aids that a small model gets.
+
+use super::*;
+
+fn triaged(action: &str, aids: &[Aid], files: &[(&str, &str)], replies: impl IntoIterator<Item = Reply>) -> Rig {
+    let intent = if action == "find" { "information" } else { "modification" };
+    Rig::new(files, replies).aided(&[&[Aid::Triage, Aid::Rewind], aids].concat()).answering("action", &[action]).answering("intent", &[intent])
+}
+
+fn rewinds(ending: &Ending) -> usize {
+    ending.count(|event| matches!(event, Event::Rewind { .. }))
+}
+
+#[test]
+fn a_question_needs_evidence_and_can_change_nothing() {
+    let mut rig = triaged("find", &[], &[("a", "1")], [shell("rm a"), answer("It is there.")]);
+    rig.run("Is it there?").assert_answered("It is there.");
+    assert_eq!(
+        (rig.scratch.read("a"), rig.offered(0)),
+        ("1".into(), "read_file list_dir find_files grep calculate shell ask_user plan".into())
+    );
+    let offers = &rig.script.borrow().offers;
+    assert_eq!((offers[0].answer, offers[0].thought, offers[1].answer), (Answer::Never, Thought::Never, Answer::Any));
+}
+
+#[test]
+fn a_change_cannot_end_before_something_changed_and_the_harness_reports_it() {
+    let mut rig = triaged("edit", &[], &[], [shell("true"), write("a.txt", "x"), answer("Done.")]);
+    rig.run("Create a.txt.").assert_answered("Created a.txt.");
+    let answers: Vec<_> = rig.script.borrow().offers.iter().map(|offer| offer.answer).collect();
+    assert_eq!(answers, [Answer::Never, Answer::Never, Answer::Only("Done.")]);
+}
+
+#[test]
+fn a_change_that_is_denied_or_has_no_target_is_handed_back() {
+    let mut denied = triaged("edit", &[], &[], [write("a.txt", "x")]);
+    denied.agent.policy.allow = Allow::Read;
+    denied.run("Create a.txt.").assert_handed_back("--allow");
+    let delete = call("delete_file", json!({"path": "a.txt"}));
+    triaged("edit", &[], &[], [delete]).run("Delete a.txt.").assert_handed_back("a.txt does not exist");
+}
+
+#[test]
+fn a_question_about_a_file_that_is_not_there_gets_no_invented_answer() {
+    triaged("find", &[], &[], [read("plan.md"), answer("In May.")])
+        .run("When, by plan.md?")
+        .assert_answered("plan.md does not exist.");
+}
+
+#[test]
+fn a_repeated_call_is_rewound_and_leaves_only_an_answer() {
+    let mut rig = Rig::new(&[("a", "1")], [read("a"), read("./a"), answer("1")]).aided(&[Aid::Rewind, Aid::Split]);
+    let ending = rig.run("Do it.");
+    assert_eq!((rig.offered(2), ending.statuses().len(), rewinds(&ending)), (String::new(), 1, 1));
+    assert!(!rig.has_seen("./a"));
+    assert_eq!(
+        ending.count(
+            |event| matches!(event, Event::Step { n: 2, usage } if usage.side_tokens == 10 && usage.prefill_ms == 1.0)
+        ),
+        1
+    );
+}
+
+#[test]
+fn a_repeated_failure_is_tried_another_way() {
+    let mut rig = Rig::new(&[], [read("x"), read("x"), answer("No.")]).aided(&[Aid::Rewind]);
+    rig.run("Do it.").assert_answered("No.");
+    assert!(rig.offered(2).contains("find_files") && !rig.offered(2).contains("read_file"));
+}
+
+#[test]
+fn a_file_that_the_task_does_not_concern_is_left_alone() {
+    let delete = |path: &str| ("delete_file", json!({"path": path}));
+    let replies = [calls(&[delete("a.tmp"), delete("keep.txt")]), calls(&[delete("keep.txt")]), answer("Done.")];
+    let mut rig = triaged("edit", &[], &[("a.tmp", ""), ("keep.txt", "kept")], replies)
+        .answering("targets", &["*.tmp"]);
+    rig.run("Delete the temporary files.").assert_answered("Deleted a.tmp.");
+    assert_eq!(rig.scratch.read("keep.txt"), "kept");
+}
+
+#[test]
+fn named_files_are_read_first_and_paths_are_narrowed() {
+    let mut rig = Rig::new(&[("d/a.txt", "the fact")], [answer("Fine.")]).aided(&[
+        Aid::Attach,
+        Aid::Narrowing,
+        Aid::Reminders,
+        Aid::Thought,
+    ]);
+    rig.run("See a.txt or new.txt.").assert_answered("Fine.");
+    let script = rig.script.borrow();
+    assert_eq!(
+        script.messages[2..4],
+        [Message::Result(ToolResult::new(Status::Ok, "the fact")), Message::User("Task: See a.txt or new.txt.".into())]
+    );
+    assert_eq!(script.offers[0].tools[0].parameters["properties"]["path"], json!({"enum": ["d/a.txt", "new.txt"]}));
+    assert_eq!(script.offers[0].thought, Thought::Required);
+}
+
+#[test]
+fn an_edit_is_rewritten_and_keeps_the_file_s_form() {
+    let long: String = (0..300).map(|n| format!("key{n} = 1\n")).collect();
+    let window: String = (146..160).map(|n| format!("key{n} = {}\n", if n == 150 { 2 } else { 1 })).collect();
+    for (before, written, after) in [
+        ("\u{feff}a = 1\r\nkey150 = 1", "a = 1\nkey150 = 2\n", "\u{feff}a = 1\r\nkey150 = 2"),
+        (&long, &window, &long.replace("key150 = 1", "key150 = 2")),
+    ] {
+        let replies = [write("a.cfg", "key150 = 2"), answer("Done.")];
+        let mut rig =
+            triaged("edit", &[Aid::Rewrite], &[("a.cfg", before)], replies).answering("rewrite", &[written]);
+        rig.run("Set key150 to 2 in a.cfg.").assert_answered("Changed a.cfg.");
+        assert_eq!(rig.scratch.read("a.cfg"), after);
+    }
+}
+
+#[test]
+fn a_figure_that_no_result_shows_is_doubted_once() {
+    let sum = call("calculate", json!({"expression": "1200 + 34"}));
+    let mut rig = triaged(
+        "read",
+        &[Aid::Grounding],
+        &[("a", "1200,34")],
+        [read("a"), answer("1,250"), sum, answer("1. It is 1,234.")],
+    );
+    let ending = rig.run("Add up.");
+    ending.assert_answered("1. It is 1,234.");
+    assert!(rewinds(&ending) == 1 && rig.offered(2).contains("calculate"));
+}
+
+#[test]
+fn when_the_two_questions_disagree_nothing_is_blocked_or_forced() {
+    let mut rig = triaged("edit", &[], &[], [answer("It is 4.")]).answering("intent", &["information"]);
+    rig.run("Print it.").assert_answered("It is 4.");
+    assert!(rig.offered(0).contains("write_file") && rig.script.borrow().offers[0].answer == Answer::Any);
+}
+
+#[test]
+fn a_claim_in_answer_to_a_question_opens_the_tools_and_never_forces_a_change() {
+    let run = |last: Vec<Reply>| {
+        let replies = [read("a.txt"), answer("I sorted it.")].into_iter().chain(last);
+        triaged("find", &[], &[("a.txt", "b a")], replies).answering("claim", &["change"; 2]).run("Sort a.txt.")
+    };
+    run(vec![write("a.txt", "a b"), answer("Done.")]).assert_answered("Changed a.txt.");
+    run(vec![answer("It is sorted.")]).assert_answered("It is sorted.\n\nNo file was changed.");
+}
+
+#[test]
+fn of_several_named_files_the_source_is_spared_and_no_target_is_forgotten() {
+    let replies = [write("from.txt", "x"), call("append_file", json!({"path": "a.txt", "text": "x"})), answer("Done.")];
+    let replies = replies.into_iter().chain([call("append_file", json!({"path": "b.txt", "text": "x"})), answer("Done.")]);
+    let rig = triaged("edit", &[], &[("from.txt", "kept"), ("a.txt", ""), ("b.txt", "")], replies);
+    rig.answering("targets", &["a.txt, b.txt"]).run("Add from.txt to a.txt and b.txt.").assert_answered("Changed a.txt, b.txt.");
+}

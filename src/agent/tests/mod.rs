@@ -1,0 +1,228 @@
+//! The loop's logic, with a scripted model.
+
+mod calls;
+mod context;
+mod guards;
+mod guided;
+mod planning;
+
+use super::*;
+use crate::chat::{Answer, Constraints, Question, Thought};
+use crate::config::{Adjustment, Allow};
+use crate::journal::{Header, Sessions};
+use crate::policy::Approver;
+use crate::protocol::{Call, Finish, Reply, Usage};
+use crate::testing::Scratch;
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+
+/// What a reply was allowed to be.
+struct Offer {
+    tools: Vec<ToolSpec>,
+    answer: Answer,
+    thought: Thought,
+}
+
+impl Offer {
+    fn names(&self) -> Vec<&str> {
+        self.tools.iter().map(|tool| tool.name.as_str()).collect()
+    }
+}
+
+/// A model that gives its replies in order, each costing ten tokens. A token of its context is four bytes.
+#[derive(Default)]
+struct Script {
+    replies: VecDeque<Reply>,
+    /// By the name of the question. One that has none left is not answered.
+    answers: HashMap<&'static str, VecDeque<String>>,
+    context: usize,
+    messages: Vec<Message>,
+    offers: Vec<Offer>,
+    questions: Vec<String>,
+}
+
+impl Conversation for Rc<RefCell<Script>> {
+    fn append(&mut self, message: Message) -> Result<()> {
+        self.borrow_mut().messages.push(message);
+        Ok(())
+    }
+
+    fn end_preamble(&mut self, _: Option<&str>) -> Result<()> {
+        Ok(())
+    }
+
+    fn restart(&mut self) {
+        self.borrow_mut().messages.clear();
+    }
+
+    fn room(&self) -> Result<Room> {
+        let script = self.borrow();
+        Ok(Room { preamble: 0, used: serde_json::to_string(&script.messages)?.len() / 4, limit: script.context })
+    }
+
+    fn check_room(&self, text: &str) -> Result<()> {
+        ensure!(text.len() / 4 < self.borrow().context, "too long");
+        Ok(())
+    }
+
+    fn reply(&mut self, constraints: &Constraints, _: &mut dyn FnMut(Event) -> Result<()>) -> Result<(Reply, Usage)> {
+        ensure!(self.room()?.used < self.borrow().context, "the context overflowed");
+        let (mut script, Constraints { tools, answer, thought, .. }) = (self.borrow_mut(), *constraints);
+        script.offers.push(Offer { tools: tools.into(), answer, thought });
+        let usage = Usage { generated_tokens: 10, decode_ms: 1.0, ..Usage::default() };
+        Ok((script.replies.pop_front().context("the script is over")?, usage))
+    }
+
+    fn ask(&mut self, question: &Question, _: &AtomicBool) -> Result<(Option<String>, Usage)> {
+        let mut script = self.borrow_mut();
+        script.questions.push(question.text.into());
+        let is_asked = |name: &str| std::ptr::eq(questions::question(name, "", question.form, 0).brief, question.brief);
+        let answers = script.answers.iter_mut().find(|(name, _)| is_asked(name));
+        Ok((answers.and_then(|(_, answers)| answers.pop_front()), Usage::default()))
+    }
+}
+
+/// A user who says these things in order.
+struct User(Vec<&'static str>);
+
+impl Approver for User {
+    fn approve(&mut self, _: &str) -> bool {
+        self.0.remove(0) == "yes"
+    }
+
+    fn answer(&mut self, _: &str) -> Option<String> {
+        Some(self.0.remove(0).into())
+    }
+}
+
+fn calls(calls: &[(&str, Value)]) -> Reply {
+    let calls = calls.iter().map(|(name, arguments)| Call { name: (*name).into(), arguments: arguments.clone() });
+    Reply { calls: calls.collect(), ..Reply::default() }
+}
+
+fn call(name: &str, arguments: Value) -> Reply {
+    calls(&[(name, arguments)])
+}
+
+fn read(path: &str) -> Reply {
+    call("read_file", json!({"path": path}))
+}
+
+fn write(path: &str, content: &str) -> Reply {
+    call("write_file", json!({"path": path, "content": content}))
+}
+
+fn shell(command: &str) -> Reply {
+    call("shell", json!({"command": command}))
+}
+
+fn answer(text: &str) -> Reply {
+    Reply { text: text.into(), ..Reply::default() }
+}
+
+struct Rig {
+    scratch: Scratch,
+    script: Rc<RefCell<Script>>,
+    agent: Agent,
+}
+
+impl Rig {
+    /// Everything is allowed, and there is no scaffolding.
+    fn new(files: &[(&str, &str)], replies: impl IntoIterator<Item = Reply>) -> Self {
+        Self::with_context(8192, files, replies)
+    }
+
+    fn with_context(context: usize, files: &[(&str, &str)], replies: impl IntoIterator<Item = Reply>) -> Self {
+        let scratch = Scratch::with(files);
+        let script =
+            Rc::new(RefCell::new(Script { replies: replies.into_iter().collect(), context, ..Script::default() }));
+        let journal = Sessions(scratch.path("../sessions")).create(Header::new(
+            &scratch.path(""),
+            "script".into(),
+            Default::default(),
+        ));
+        let policy = Policy { allow: Allow::All, approver: None };
+        let agent =
+            Agent::new(Box::new(script.clone()), scratch.toolbox(), policy, Settings::default(), journal).unwrap();
+        Self { scratch, script, agent }
+    }
+
+    fn aided(mut self, aids: &[Aid]) -> Self {
+        self.agent.settings.scaffolding = aids.iter().copied().map(Adjustment::With).collect();
+        self
+    }
+
+    fn answering(self, question: &'static str, answers: &[&str]) -> Self {
+        self.script.borrow_mut().answers.insert(question, answers.iter().map(|answer| (*answer).into()).collect());
+        self
+    }
+
+    fn attended(mut self, words: &[&'static str]) -> Self {
+        self.agent.policy.approver = Some(Box::new(User(words.into())));
+        self
+    }
+
+    fn run(&mut self, task: impl Into<Task>) -> Ending {
+        self.run_until(task, |_| false)
+    }
+
+    fn run_until(&mut self, task: impl Into<Task>, interrupts: impl Fn(&Event) -> bool) -> Ending {
+        let (mut events, stop) = (Vec::new(), AtomicBool::new(false));
+        let mut observer = |event: &Event| {
+            stop.fetch_or(interrupts(event), Ordering::Relaxed);
+            events.push(event.clone());
+            Ok(())
+        };
+        self.agent.run(&task.into(), &stop, &mut observer).unwrap();
+        let Some(Event::Done { outcome, answer, .. }) = events.last().cloned() else { panic!("{events:?}") };
+        Ending { outcome, answer, events }
+    }
+
+    /// The tools that the model's `n`th reply, from 0, was offered.
+    fn offered(&self, n: usize) -> String {
+        self.script.borrow().offers[n].names().join(" ")
+    }
+
+    fn has_seen(&self, text: &str) -> bool {
+        format!("{:?}", self.script.borrow().messages).contains(text)
+    }
+}
+
+#[derive(Debug)]
+struct Ending {
+    outcome: Outcome,
+    answer: String,
+    events: Vec<Event>,
+}
+
+impl Ending {
+    fn results(&self) -> impl Iterator<Item = &ToolResult> {
+        self.events
+            .iter()
+            .filter_map(|event| if let Event::ToolResult { result, .. } = event { Some(result) } else { None })
+    }
+
+    fn statuses(&self) -> Vec<Status> {
+        self.results().map(|result| result.status).collect()
+    }
+
+    fn count(&self, is_counted: impl Fn(&Event) -> bool) -> usize {
+        self.events.iter().filter(|event| is_counted(event)).count()
+    }
+
+    #[track_caller]
+    fn assert_answered(&self, answer: &str) {
+        assert_eq!((self.outcome, self.answer.as_str()), (Outcome::Answered, answer), "{:#?}", self.events);
+    }
+
+    #[track_caller]
+    fn assert_handed_back(&self, reason: &str) {
+        let is_whole =
+            [reason, "\nTried:", "\nMissing: ", "\nNext: ", "--resume"].iter().all(|part| self.answer.contains(part));
+        assert!(self.outcome == Outcome::Escalated && is_whole, "{self:#?}");
+    }
+}

@@ -1,0 +1,58 @@
+//! Plans, kept by the model or walked by the harness.
+
+use super::*;
+use crate::protocol::Progress;
+
+fn plan(done: bool) -> Reply {
+    call("plan", json!({"steps": [{"text": "Read", "done": true}, {"text": "Write", "after": [1], "done": done}]}))
+}
+
+fn plan_first(text: &str) -> Task {
+    Task { plan_first: true, ..Task::from(text) }
+}
+
+#[test]
+fn a_plan_is_shown_and_revised_and_must_not_be_left_unfinished() {
+    let backwards = call("plan", json!({"steps": [{"text": "Read", "after": [2]}, {"text": "Write"}]}));
+    let mut rig = Rig::new(&[], [backwards, plan(false), answer("Early."), plan(true), answer("Finished.")]);
+    let ending = rig.run("Do it.");
+    ending.assert_answered("Finished.");
+    assert_eq!((ending.statuses()[0], ending.count(|event| matches!(event, Event::Plan(_)))), (Status::Error, 2));
+    assert_eq!(rig.agent.plan().unwrap().to_string(), "Plan:\n1. [done] Read\n2. [done] Write (after 1)");
+}
+
+#[test]
+fn with_plan_first_nothing_can_change_before_approval() {
+    let replies = [read("a"), plan(false), write("a", "new"), plan(true), answer("Done.")];
+    let mut approved = Rig::new(&[("a", "old")], replies.clone()).attended(&["yes"]);
+    approved.run(plan_first("Do it.")).assert_answered("Done.\n\nChanged a.");
+    assert_eq!(approved.offered(0), "read_file list_dir find_files grep calculate ask_user plan");
+    for mut rig in [Rig::new(&[("a", "old")], replies.clone()).attended(&["no"]), Rig::new(&[("a", "old")], replies)] {
+        rig.run(plan_first("Do it.")).assert_handed_back("2. Write (after 1)");
+        assert_eq!(rig.scratch.read("a"), "old");
+    }
+}
+
+#[test]
+fn a_small_model_s_plan_is_drafted_aside_and_then_walked() {
+    let rig = Rig::new(&[("a.txt", "old")], [write("b.txt", "x"), answer("Done.")]).aided(&[Aid::Split, Aid::Attach]);
+    let mut rig = rig.answering("plan", &["- Create b.txt."]).attended(&["yes"]);
+    rig.run(plan_first("Improve a.txt.")).assert_answered("Done.\n\nCreated b.txt.");
+    assert!(rig.script.borrow().questions[0].contains("old") && rig.has_seen("Task: Create b.txt."));
+}
+
+#[test]
+fn a_failed_step_takes_only_the_steps_that_need_it_with_it() {
+    let parts = ["Open it.", "Rename gone.txt to b.txt,", "copy b.txt to c.txt", "and create d.txt.", "Keep it empty."];
+    let replies = [call("move_file", json!({"path": "gone.txt", "to": "b.txt"})), write("d.txt", ""), answer("Done.")];
+    let rig = Rig::new(&[], replies).aided(&[Aid::Split, Aid::Triage]).answering("action", &["move", "create"]).answering("intent", &["modification"; 2]);
+    let mut rig = rig.answering("split", &[&format!("- {}", parts.join("\n- "))]);
+    let ending = rig.run(parts.join(" ").as_str());
+    ending.assert_handed_back("gone.txt does not exist");
+    let steps = rig.agent.plan().unwrap().steps.iter().map(|step| (step.status, step.after.clone()));
+    assert_eq!(
+        steps.collect::<Vec<_>>(),
+        [(Progress::Failed, vec![]), (Progress::Skipped, vec![1]), (Progress::Done, vec![])]
+    );
+    assert!(ending.answer.ends_with("Created d.txt."));
+}

@@ -1,0 +1,85 @@
+//! How much help a model gets from the harness.
+
+use clap::ValueEnum;
+use serde::Deserialize;
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+/// `docs/agent.md` describes each, and `docs/evaluation.md` what each is worth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Aid {
+    Examples,
+    Reminders,
+    Triage,
+    Attach,
+    Narrowing,
+    Thought,
+    Rewind,
+    Rewrite,
+    Split,
+    Grounding,
+}
+
+/// One word of `--scaffolding`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Adjustment {
+    Nothing,
+    With(Aid),
+    Without(Aid),
+}
+
+impl FromStr for Adjustment {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let aid = |name: &str| {
+            Aid::from_str(name, true).map_err(|_| {
+                let all = Scaffolding(Aid::value_variants().iter().copied().collect());
+                format!("give none, or one of {}, with or without no- before it", all.names().join(", "))
+            })
+        };
+        match word.trim() {
+            "none" => Ok(Self::Nothing),
+            word => {
+                word.strip_prefix("no-").map_or_else(|| aid(word).map(Self::With), |name| aid(name).map(Self::Without))
+            }
+        }
+    }
+}
+
+impl TryFrom<String> for Adjustment {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        word.parse()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Scaffolding(BTreeSet<Aid>);
+
+impl Scaffolding {
+    pub fn has(&self, aid: Aid) -> bool {
+        self.0.contains(&aid)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.iter().filter_map(Aid::to_possible_value).map(|value| value.get_name().into()).collect()
+    }
+}
+
+/// Applies each in turn, beginning with no help at all.
+impl FromIterator<Adjustment> for Scaffolding {
+    fn from_iter<T: IntoIterator<Item = Adjustment>>(adjustments: T) -> Self {
+        let mut aids = BTreeSet::new();
+        for adjustment in adjustments {
+            match adjustment {
+                Adjustment::Nothing => aids.clear(),
+                Adjustment::With(aid) => _ = aids.insert(aid),
+                Adjustment::Without(aid) => _ = aids.remove(&aid),
+            }
+        }
+        Self(aids)
+    }
+}
