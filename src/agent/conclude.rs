@@ -1,6 +1,7 @@
 //! What stands between the model's answer and the user: the check, the verification, and the final model.
 
-use super::goal::{Kind, Work};
+use super::action::Action;
+use super::goal::Kind;
 use super::halt::HandBack;
 use super::prompt;
 use super::questions::question;
@@ -31,7 +32,7 @@ impl Run<'_> {
                 repairs += 1;
                 let text =
                     format!("{}\nThe check `{command}` fails, so correct the files. It says: {output}", self.task);
-                let kind = if self.agent.has(Aid::Triage) { Kind::Change(Work::Edit) } else { Kind::Unknown };
+                let kind = if self.agent.has(Aid::Triage) { Kind::Known(Action::Edit) } else { Kind::Unknown };
                 answer = self.try_again(&text, kind)?;
             } else if !self.passes_verification(&answer)? {
                 if doubted {

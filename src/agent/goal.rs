@@ -1,5 +1,6 @@
 //! The steps towards one goal: a task, or one step of its plan.
 
+use super::action::Action;
 use super::halt::HandBack;
 use super::ledger::Entry;
 use super::mentions::Mentions;
@@ -12,7 +13,6 @@ use crate::policy::Access;
 use crate::protocol::{Call, Event, Finish, Reply, Status, Usage};
 use anyhow::Result;
 use globset::GlobSet;
-use serde_json::json;
 use std::collections::BTreeSet;
 
 /// Replies in a row that may be objected to.
@@ -20,33 +20,31 @@ const OBJECTIONS: usize = 4;
 /// Steps in a row that bring nothing, after which the model must answer or plan anew.
 const IDLE_STEPS_TO_TURN: usize = 3;
 const IDLE_STEPS_TO_GIVE_UP: usize = 6;
-const ATTACHED_FILES: usize = 16;
-const ATTACHED_TOGETHER: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// Nothing is known of it, so the model is free.
     Unknown,
-    /// It needs nothing from the workspace.
-    Chat,
-    Question,
-    Change(Work),
-    Command,
+    Known(Action),
     /// Only looking, until there is a plan.
     Explore,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Work {
-    Edit,
-    Create,
-    /// Moving, copying or deleting.
-    Arrange,
-}
-
 impl Kind {
+    pub fn action(self) -> Option<Action> {
+        if let Self::Known(action) = self { Some(action) } else { None }
+    }
+
     pub fn is_change(self) -> bool {
-        matches!(self, Self::Change(_))
+        self.action().is_some_and(Action::is_change)
+    }
+
+    pub fn is_command(self) -> bool {
+        self == Self::Known(Action::Run)
+    }
+
+    pub fn is_question(self) -> bool {
+        self.action().is_some() && !self.is_change() && !self.is_command()
     }
 }
 
@@ -106,6 +104,7 @@ impl Run<'_> {
     pub fn pursue(&mut self, mut goal: Goal) -> Result<String> {
         self.agent.toolbox.environment.focus.clone_from(&goal.text);
         self.attach(&goal)?;
+        goal.next = self.opening(&goal);
         loop {
             let Some(reply) = self.step(&mut goal)? else { continue };
             match reply.finish {
@@ -130,23 +129,9 @@ impl Run<'_> {
         }
     }
 
-    /// Reads the files that the goal names before the model has to think of it.
-    pub fn attach(&mut self, goal: &Goal) -> Result<()> {
-        let all = self.agent.has(Aid::Attach) && !matches!(goal.kind, Kind::Command | Kind::Change(Work::Arrange));
-        let paths = if all { &goal.named.files } else { &goal.named.attached };
-        for paths in paths[..paths.len().min(ATTACHED_FILES)].chunks(ATTACHED_TOGETHER) {
-            let calls: Vec<_> =
-                paths.iter().map(|path| Call { name: "read_file".into(), arguments: json!({"path": path}) }).collect();
-            self.make_room()?;
-            self.emit(Event::Reply(Reply { calls: calls.clone(), ..Reply::default() }))?;
-            self.act(goal, &calls)?;
-        }
-        Ok(())
-    }
-
-    fn act(&mut self, goal: &Goal, calls: &[Call]) -> Result<()> {
+    pub fn act(&mut self, goal: &Goal, calls: &[Call]) -> Result<()> {
         self.agent.toolbox.environment.shell_access =
-            if matches!(goal.kind, Kind::Question | Kind::Chat) { Access::Read } else { Access::Write };
+            if goal.kind.is_question() { Access::Read } else { Access::Write };
         self.call_all(calls)?;
         self.meter.check_running("")?;
         if self.agent.has(Aid::Reminders) { self.note(prompt::reminder(&goal.text)) } else { Ok(()) }
@@ -201,7 +186,7 @@ impl Run<'_> {
     fn take_stock(&mut self, goal: &mut Goal, first: usize) -> Result<()> {
         for entry in &self.ledger.entries[first..] {
             if entry.result.status == Status::Denied {
-                let is_essential = goal.kind.is_change() && entry.needs == Allow::Edit || goal.kind == Kind::Command;
+                let is_essential = goal.kind.is_change() && entry.needs == Allow::Edit || goal.kind.is_command();
                 if is_essential && entry.needs > Allow::Read {
                     let next = "approve it at a terminal, or raise --allow";
                     return Err(HandBack::new("a call was not allowed", entry.call.describe(80), next).into());
@@ -221,7 +206,7 @@ impl Run<'_> {
         }
         // Where triage was undecided, what the model has done settles it.
         if goal.kind == Kind::Unknown && self.agent.has(Aid::Triage) && self.has_changed(goal) {
-            goal.kind = Kind::Change(Work::Create);
+            goal.kind = Kind::Known(Action::Create);
         }
         let advanced = (first..self.ledger.entries.len()).any(|index| {
             self.ledger.entries[index].call.name != steering::PLAN && self.ledger.advanced(index, goal.start)
@@ -241,7 +226,7 @@ impl Run<'_> {
     pub fn way_out(&self, goal: &mut Goal) -> Next {
         match goal.kind {
             Kind::Explore => Next::Plan,
-            Kind::Change(_) if !self.has_changed(goal) => Next::Change,
+            kind if kind.is_change() && !self.has_changed(goal) => Next::Change,
             _ if !self.agent.has(Aid::Split) && goal.doubts.insert("circles") => Next::Plan,
             _ => Next::Answer,
         }

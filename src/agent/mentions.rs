@@ -11,6 +11,7 @@ pub struct Mentions {
     pub files: Vec<String>,
     /// Those of them that it marks with `@`.
     pub attached: Vec<String>,
+    pub folders: Vec<String>,
     /// Words that look like a file's path, where there is none.
     pub absent: Vec<String>,
 }
@@ -36,6 +37,12 @@ impl Mentions {
             if word.is_empty() || taken.iter().any(|place| place.contains(&start)) {
                 continue;
             }
+            let folder = word.trim_end_matches('/');
+            if !mentions.folders.iter().any(|other| other == folder)
+                && files.iter().any(|name| name.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')))
+            {
+                mentions.folders.push(folder.into());
+            }
             match named_by(word, root, files) {
                 names if !names.is_empty() => found.push((start..start + word.len(), names)),
                 _ if looks_like_a_file(word) && !word.starts_with('.') || word.starts_with('.') && word.len() > 5 => {
@@ -56,6 +63,7 @@ impl Mentions {
         mentions
     }
 
+    /// Whether it names no file.
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.absent.is_empty()
     }

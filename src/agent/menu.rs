@@ -1,6 +1,9 @@
 //! What the model may do next. The grammar enforces it, so here the grammar is policy.
 
+use super::action::Action;
 use super::goal::{Goal, Kind};
+use super::ledger::Entry;
+use super::mentions::Mentions;
 use super::run::Run;
 use super::{declared_tools, prompt, steering};
 use crate::chat::{Answer, Thought};
@@ -31,17 +34,35 @@ pub struct Menu {
 }
 
 impl Run<'_> {
+    /// What a goal's first reply has to be.
+    pub fn opening(&self, goal: &Goal) -> Next {
+        let is_plain = self.agent.has(Aid::Narrowing) && self.input.is_none() && goal.named.absent.is_empty();
+        let tools =
+            goal.kind.action().filter(|_| is_plain).and_then(|action| action.opening(!goal.named.files.is_empty()));
+        let can_call = |tools: &&[&str]| {
+            goal.kind.is_command() || self.agent.toolbox.needs(tools[0]) <= Some(self.agent.policy.allow)
+        };
+        tools.filter(can_call).map_or(Next::Free, Next::OneOf)
+    }
+
     pub fn menu(&self, goal: &Goal) -> Menu {
         let (agent, entries) = (&self.agent, self.entries(goal));
         let out_of_steps = goal.kind == Kind::Explore && self.meter.steps_left() <= agent.settings.limits.steps / 2;
         let next = if out_of_steps { &Next::Plan } else { &goal.next };
+        let is_on_track = agent.has(Aid::Narrowing)
+            && goal.withheld.is_empty()
+            && entries.iter().all(Entry::is_ok)
+            && !goal.doubts.contains("number");
         let is_offered = |tool: &ToolSpec| {
             let (name, needs) = (tool.name.as_str(), agent.toolbox.needs(&tool.name));
             let by_kind = match goal.kind {
-                Kind::Unknown | Kind::Change(_) => true,
-                Kind::Chat | Kind::Question | Kind::Command => needs != Some(Allow::Edit),
+                Kind::Unknown => true,
                 Kind::Explore => needs <= Some(Allow::Read),
+                Kind::Known(action) if is_on_track => action.tools().contains(&name) || needs.is_none(),
+                Kind::Known(action) => action.is_change() || needs != Some(Allow::Edit),
             };
+            // A question is not worth asking the user's leave for.
+            let is_handy = !goal.kind.is_question() || needs <= Some(agent.policy.allow);
             let by_next = match next {
                 Next::Free => true,
                 Next::Answer => false,
@@ -49,7 +70,7 @@ impl Run<'_> {
                 Next::Change => needs > Some(Allow::Read) || name == steering::ASK,
                 Next::OneOf(names) => names.contains(&name),
             };
-            by_kind && by_next && !goal.withheld.contains(name)
+            by_kind && is_handy && by_next && !goal.withheld.contains(name)
         };
         let mut tools = declared_tools(agent.toolbox.specs(), &agent.settings.scaffolding);
         tools.retain(is_offered);
@@ -57,13 +78,13 @@ impl Run<'_> {
             self.narrow_paths(goal, &mut tools);
         }
 
-        let has_evidence = !self.ledger.entries.is_empty() || self.input.is_some() || agent.calls > 0;
+        let has_evidence = self.input.is_some() || agent.calls > 0;
         let answer = match goal.kind {
             _ if !matches!(next, Next::Free | Next::Answer) => Answer::Never,
-            Kind::Change(_) if self.has_changed(goal) => Answer::Only(prompt::DONE),
-            Kind::Change(_) | Kind::Explore => Answer::Never,
-            Kind::Command if entries.iter().all(|entry| entry.needs < Allow::All) => Answer::Never,
-            Kind::Question if !has_evidence => Answer::Never,
+            kind if kind.is_change() && self.has_changed(goal) => Answer::Only(prompt::DONE),
+            kind if kind.is_change() || kind == Kind::Explore => Answer::Never,
+            kind if kind.is_command() && entries.iter().all(|entry| entry.needs < Allow::All) => Answer::Never,
+            Kind::Known(action) if action != Action::Chat && !has_evidence => Answer::Never,
             _ => Answer::Any,
         };
         let thought = match goal.kind {
@@ -88,9 +109,24 @@ impl Run<'_> {
         let folders = files.iter().flat_map(|path| path.match_indices('/').map(|(end, _)| path[..end].to_owned()));
         let folders: BTreeSet<String> = folders.chain([".".into()]).collect();
         paths.extend(files);
+        let is_first = self.entries(goal).is_empty();
         for tool in tools {
             let choices: Vec<_> = match tool.name.as_str() {
-                "read_file" | "edit_file" | "copy_file" => paths.iter().collect(),
+                "read_file" if is_first && !goal.named.is_empty() => goal.named.all().collect(),
+                // Left to itself, a small model searches the first file and concludes that there is nothing.
+                "grep" if is_first && goal.named.files.is_empty() && self.input.is_none() => {
+                    tool.parameters["properties"].as_object_mut().map(|properties| properties.shift_remove("path"));
+                    continue;
+                }
+                "read_file" | "edit_file" => paths.iter().collect(),
+                "list_dir" => folders.iter().collect(),
+                "move_file" | "copy_file" if goal.kind.action().is_some_and(Action::arranges) => {
+                    let places = destinations(&goal.named);
+                    if !places.is_empty() {
+                        tool.parameters["properties"]["to"] = json!({"enum": places});
+                    }
+                    paths.union(&folders).collect()
+                }
                 "grep" | "replace_all" => paths.union(&folders).collect(),
                 _ => continue,
             };
@@ -99,4 +135,11 @@ impl Run<'_> {
             }
         }
     }
+}
+
+/// Where the goal could mean a file to go: a new name that it gives, or a folder that it names. Nothing, if it has neither.
+fn destinations(named: &Mentions) -> BTreeSet<String> {
+    let folders = named.folders.iter().map(|folder| format!("{folder}/"));
+    let inside = folders.clone().flat_map(|folder| named.absent.iter().map(move |name| format!("{folder}{name}")));
+    inside.chain(folders).chain(named.absent.iter().cloned()).collect()
 }

@@ -1,5 +1,7 @@
 //! The loop: think, call, observe, until there is an answer. `docs/agent.md` describes its mechanisms.
 
+mod action;
+mod attach;
 mod budget;
 mod calls;
 mod changes;

@@ -1,6 +1,7 @@
 //! What the harness decides by asking the model aside, each question after a cached brief of its own.
 
-use super::goal::{Kind, Work};
+use super::action::{Action, LABELS};
+use super::goal::Kind;
 use super::run::Run;
 use crate::chat::{Brief, Form, Question};
 use crate::config::Aid;
@@ -58,29 +59,23 @@ impl Run<'_> {
 
     /// Two differently put questions must agree, since a wrong kind either blocks a change or forces one.
     pub fn triage(&mut self, text: &str) -> Result<Kind> {
-        const ACTIONS: [(&str, Kind); 10] = [
-            ("find", Kind::Question),
-            ("explain", Kind::Question),
-            ("count", Kind::Question),
-            ("chat", Kind::Chat),
-            ("run", Kind::Command),
-            ("edit", Kind::Change(Work::Edit)),
-            ("create", Kind::Change(Work::Create)),
-            ("move", Kind::Change(Work::Arrange)),
-            ("copy", Kind::Change(Work::Arrange)),
-            ("delete", Kind::Change(Work::Arrange)),
-        ];
         if !self.agent.has(Aid::Triage) {
             return Ok(Kind::Unknown);
         }
         let request = format!("Request: {}", quoted(text));
-        let action = self.choose("action", &request, "Action:", &ACTIONS.map(|(word, _)| word))?;
-        let kind = ACTIONS.into_iter().find(|(word, _)| Some(*word) == action).map_or(Kind::Unknown, |(_, kind)| kind);
-        if matches!(kind, Kind::Command | Kind::Unknown) {
-            return Ok(kind);
-        }
-        let intent = self.choose("intent", &request, "It asks for", &["information", "modification"])?;
-        Ok(if kind.is_change() == (intent == Some("modification")) { kind } else { Kind::Unknown })
+        let label = self.choose("action", &request, "Action:", &LABELS.map(|(label, _)| label))?;
+        let Some((_, action)) = LABELS.into_iter().find(|(word, _)| Some(*word) == label) else {
+            return Ok(Kind::Unknown);
+        };
+        let agrees = action == Action::Run
+            || action.is_change()
+                == (self.choose("intent", &request, "It asks for", &["information", "modification"])?
+                    == Some("modification"));
+        Ok(if agrees { Kind::Known(action) } else { Kind::Unknown })
+    }
+
+    pub fn keyword(&mut self, goal: &str) -> Result<Option<String>> {
+        self.ask("keyword", &format!("Request: {}", quoted(goal)), Form::Line("Search:"), 30)
     }
 
     pub fn claims_change(&mut self, text: &str) -> Result<bool> {

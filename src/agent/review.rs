@@ -1,6 +1,7 @@
 //! Judges a reply against what has happened, before it has any effect.
 
-use super::goal::{Goal, Kind, Work};
+use super::action::Action;
+use super::goal::{Goal, Kind};
 use super::ledger::are_alike;
 use super::menu::Next;
 use super::run::{Run, paragraphs};
@@ -52,10 +53,10 @@ impl Run<'_> {
             goal.withheld.extend((!worked).then(|| call.name.clone()));
             return Ok(Err(format!("{} was already tried", call.describe(80))));
         }
-        if !self.agent.has(Aid::Triage) && !self.agent.has(Aid::Rewrite) || needs != Some(Allow::Edit) {
-            return Ok(Ok(call.clone()));
-        }
-        if let Some(reason) = self.out_of_scope(goal, call)? {
+        if self.agent.has(Aid::Triage)
+            && needs == Some(Allow::Edit)
+            && let Some(reason) = self.out_of_scope(goal, call)?
+        {
             goal.next = self.way_out(goal);
             goal.withheld.insert(call.name.clone());
             return Ok(Err(reason));
@@ -84,7 +85,7 @@ impl Run<'_> {
             // Of several named files, some may only be sources.
             (true, true) if alters_text && goal.named.all().count() > 1 => self.is_target(goal, &name)?,
             (true, _) => true,
-            (false, true) if alters_text => is_read || goal.named.is_empty(),
+            (false, true) if alters_text => goal.named.is_empty() || is_read && !self.is_about_absent(goal)?,
             (false, true) => self.is_target(goal, &name)?,
             (false, false) => {
                 goal.named.absent.is_empty() && !self.has_changed(goal)
@@ -92,6 +93,10 @@ impl Run<'_> {
             }
         };
         Ok((!is_wanted).then(|| format!("the task does not ask to change {name}")))
+    }
+
+    fn is_about_absent(&mut self, goal: &mut Goal) -> Result<bool> {
+        goal.named.absent.first().cloned().map_or(Ok(false), |name| self.is_target(goal, &name))
     }
 
     fn is_target(&mut self, goal: &mut Goal, name: &str) -> Result<bool> {
@@ -113,7 +118,9 @@ impl Run<'_> {
 
     fn review_answer(&mut self, goal: &mut Goal, answer: &str) -> Result<Option<String>> {
         if goal.kind.is_change() {
-            let is_wide = goal.kind == Kind::Change(Work::Edit) && goal.named.files.len() > 1;
+            let is_wide =
+                matches!(goal.kind.action(), Some(Action::Edit | Action::Append | Action::Replace | Action::Delete))
+                    && goal.named.files.len() > 1;
             let left = match self.has_changed(goal) {
                 true if is_wide && goal.doubts.insert("forgotten") => self.forgotten(goal)?,
                 true => None,
@@ -126,7 +133,7 @@ impl Run<'_> {
             // A small model misjudges claims too, so a claim alone never forces a change.
             match goal.kind {
                 Kind::Unknown if goal.doubts.contains("claim") => return Ok(None),
-                Kind::Unknown if self.agent.has(Aid::Triage) => goal.kind = Kind::Change(Work::Create),
+                Kind::Unknown if self.agent.has(Aid::Triage) => goal.kind = Kind::Known(Action::Edit),
                 Kind::Unknown => {}
                 _ => (goal.kind, _) = (Kind::Unknown, goal.doubts.insert("claim")),
             }
@@ -140,11 +147,10 @@ impl Run<'_> {
         {
             return Ok(Some(format!("the plan's step \"{}\" is not marked as done", step.text)));
         }
-        if self.agent.has(Aid::Grounding)
-            && let Some(number) = self.ungrounded(answer)
+        if let Some(number) = self.ungrounded(goal, answer)
             && goal.doubts.insert("number")
         {
-            goal.next = Next::OneOf(&["calculate", "shell", "grep", "read_file"]);
+            goal.next = Next::OneOf(&["calculate", "shell", "grep"]);
             return Ok(Some(format!("no result shows the figure {number}")));
         }
         Ok(None)
@@ -169,7 +175,10 @@ impl Run<'_> {
     }
 
     /// A figure of the answer that the model was never shown, where it was shown any.
-    fn ungrounded(&self, answer: &str) -> Option<String> {
+    fn ungrounded(&self, goal: &Goal, answer: &str) -> Option<String> {
+        if !self.agent.has(Aid::Grounding) || goal.kind.action() == Some(Action::Chat) {
+            return None;
+        }
         let shown = self.agent.history.iter().filter_map(|message| match message {
             Message::Result(result) => Some(result.content.as_str()),
             _ => None,
@@ -195,10 +204,16 @@ impl Run<'_> {
         let entries = self.entries(goal);
         let absent = entries.iter().filter(|entry| self.absent_target(goal, entry).is_some());
         let absent: BTreeSet<_> = absent.map(|entry| format!("{}.", entry.result.content)).collect();
+        let doubt = self
+            .ungrounded(goal, &answer)
+            .map(|figure| format!("The figure {figure} is the model's own: no result shows it."));
+        let answer = paragraphs([answer].into_iter().chain(doubt));
         match goal.kind {
-            Kind::Change(_) => String::new(),
-            Kind::Question if !absent.is_empty() && !entries.iter().any(|entry| entry.is_ok()) => paragraphs(absent),
-            Kind::Question => paragraphs(absent.into_iter().chain([answer])),
+            kind if kind.is_change() => String::new(),
+            kind if kind.is_question() && !absent.is_empty() && !entries.iter().any(|entry| entry.is_ok()) => {
+                paragraphs(absent)
+            }
+            kind if kind.is_question() => paragraphs(absent.into_iter().chain([answer])),
             _ if goal.doubts.contains("claim") && self.tracker.changes().is_empty() => {
                 paragraphs([answer, NO_CHANGE.into()])
             }

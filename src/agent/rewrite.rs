@@ -1,7 +1,9 @@
-//! Turns a small model's wish to change a file into a sound edit. Such a model picks `old` and `new` badly,
-//! but retypes a short text with the change made well, and drafts make retyping fast.
+//! Has a small model write a call's hard argument again, in a fresh context that holds only what that needs.
+//! It picks an edit's `old` and `new` badly, for one, but retypes a short text with the change made well, and drafts make retyping fast.
 
+use super::action::Action;
 use super::goal::Goal;
+use super::prompt;
 use super::run::Run;
 use crate::chat::Form;
 use crate::config::Aid;
@@ -15,23 +17,54 @@ use std::ops::Range;
 const WHOLE_BYTES: usize = 1500;
 const LINES_BEFORE: usize = 4;
 const LINES_AFTER: usize = 10;
-const FACT_BYTES: usize = 1000;
 
 impl Run<'_> {
-    /// The edit to make in place of `call`, if there is a better one.
+    /// The call to make in place of `call`, if a fresh context finds better arguments for it.
     pub fn rewrite(&mut self, goal: &mut Goal, call: &Call) -> Result<Option<Call>> {
-        let alters_text = ["edit_file", "write_file"].contains(&call.name.as_str());
-        let Some(path) = call.text("path").filter(|_| alters_text && self.agent.has(Aid::Rewrite)) else {
-            return Ok(None);
-        };
-        let Ok(Original { text: Some(text), .. }) = Original::of(&self.environment().workspace, path) else {
-            return Ok(None);
-        };
+        let original = call
+            .text("path")
+            .and_then(|path| Some((path, Original::of(&self.environment().workspace, path).ok()?.text)));
+        let is_first = self.entries(goal).iter().all(|entry| entry.call.name != call.name);
+        match (call.name.as_str(), original) {
+            _ if !self.agent.has(Aid::Rewrite) => Ok(None),
+            ("edit_file" | "write_file", Some((path, Some(text)))) => self.retype(goal, path, &text, call.text("old")),
+            ("write_file", Some((path, None))) if !self.facts(goal, path).is_empty() => self.compose(goal, path),
+            ("calculate", _) if is_first => self.formulate(goal),
+            ("shell", _) if goal.kind.action() == Some(Action::Count) && is_first => {
+                let command = self.ask("tally", &format!("Request: {}", goal.text), Form::Line("Command:"), 80)?;
+                Ok(command.map(|command| Call { name: call.name.clone(), arguments: json!({"command": command}) }))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn compose(&mut self, goal: &Goal, path: &str) -> Result<Option<Call>> {
+        let request = format!("{}Request: {}\nContent of {path}?", self.facts(goal, path), goal.text);
+        let fence = fence_for(&request);
+        let content = self.ask(
+            "compose",
+            &request,
+            Form::Between(&format!("{fence}\n"), &fence),
+            self.agent.settings.limits.reply_tokens,
+        )?;
+        Ok(content
+            .map(|content| Call { name: "write_file".into(), arguments: json!({"path": path, "content": content}) }))
+    }
+
+    fn formulate(&mut self, goal: &Goal) -> Result<Option<Call>> {
+        let request = format!("{}Request: {}", self.facts(goal, ""), goal.text);
+        let expression = self.ask("formula", &request, Form::Line("Formula:"), request.len() + 20)?;
+        let call = expression
+            .map(|expression| Call { name: "calculate".into(), arguments: json!({"expression": expression}) });
+        Ok(call.filter(|call| self.agent.toolbox.prepare(call).is_ok()))
+    }
+
+    fn retype(&mut self, goal: &mut Goal, path: &str, text: &str, old: Option<&str>) -> Result<Option<Call>> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
-        let Some(part) = part_to_retype(&lines, &goal.text, call.text("old")) else { return Ok(None) };
+        let Some(part) = part_to_retype(&lines, &goal.text, old) else { return Ok(None) };
         let before = lines[part.clone()].concat();
-        let fence = (3..).map(|length| "`".repeat(length)).find(|fence| !before.contains(fence)).unwrap_or_default();
+        let fence = fence_for(&before);
         let request = format!(
             "{}{path}:\n{fence}\n{}\n{fence}\nRequest: {}",
             self.facts(goal, path),
@@ -57,16 +90,21 @@ impl Run<'_> {
             .entries(goal)
             .iter()
             .filter(|entry| entry.is_ok() && entry.changed.is_empty() && entry.call.text("path") != Some(path));
-        let facts = others.map(|entry| {
-            format!(
-                "{} says:\n{}\n\n",
-                entry.call.text("path").unwrap_or(&entry.call.name),
-                entry.result.content.trim_end()
-            )
-        });
-        let input = self.input.iter().map(|input| format!("The input says:\n{}\n\n", input.trim_end()));
-        input.chain(facts).filter(|fact| fact.len() <= FACT_BYTES).take(3).collect()
+        let results = others.map(|entry| entry.result.content.clone());
+        let facts = self
+            .input
+            .as_deref()
+            .map(prompt::input)
+            .into_iter()
+            .chain(results)
+            .map(|fact| fact.trim_end().to_owned() + "\n\n");
+        let mut room = self.environment().result_bytes;
+        facts.filter(|fact| room.checked_sub(fact.len()).map(|rest| room = rest).is_some()).collect()
     }
+}
+
+fn fence_for(text: &str) -> String {
+    (3..).map(|length| "`".repeat(length)).find(|fence| !text.contains(fence)).unwrap_or_default()
 }
 
 fn part_to_retype(lines: &[&str], goal: &str, old: Option<&str>) -> Option<Range<usize>> {

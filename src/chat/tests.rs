@@ -26,7 +26,13 @@ impl Chat {
         let (tokenizer, mut warnings) = (Arc::clone(engine.tokenizer()), Vec::new());
         let model = LocalModel::new(engine, Some(dialect)).unwrap();
         let conversation = model.converse(sampling, "Call tools.", tools, |text| warnings.push(text)).unwrap();
-        Self { conversation, dialect: dialect::select(Some(dialect), &tokenizer), tokenizer, tools: tools.into(), warnings }
+        Self {
+            conversation,
+            dialect: dialect::select(Some(dialect), &tokenizer),
+            tokenizer,
+            tools: tools.into(),
+            warnings,
+        }
     }
 
     fn allows(&mut self, tools: &[&str], ids: &[u32]) -> bool {
@@ -202,7 +208,13 @@ fn a_step_can_narrow_a_schema_and_dictate_the_answer_and_the_thought() {
         let mut narrowed = say();
         narrowed[0].parameters["properties"]["text"] = json!({"enum": ["hi"]});
         let allowed = |answer: Answer, thought: Thought| {
-            let replies = [("Done.", None), ("Other.", None), ("", Some("hi")), ("I greet them.\n", Some("hi")), ("", Some("bye"))];
+            let replies = [
+                ("Done.", None),
+                ("Other.", None),
+                ("", Some("hi")),
+                ("I greet them.\n", Some("hi")),
+                ("", Some("bye")),
+            ];
             replies.map(|(text, said)| {
                 let mut markup = chat.tokenizer.escape(text);
                 let call = said.map(|said| Call { name: "say".into(), arguments: json!({"text": said}) });
@@ -224,7 +236,9 @@ fn a_question_aside_keeps_its_form_and_leaves_the_transcript_cached() {
     chat.conversation.append(Message::User("Say hello.".into())).unwrap();
     let first = chat.reply(Answer::Any, 8);
     let brief = Brief { instructions: "Copy the text.".into(), examples: vec![("a cat".into(), "[a cat]".into())] };
-    let mut ask = |form: Form| chat.conversation.ask(&Question { brief: &brief, text: "a dog", form, max_tokens: 40 }, &GO_ON).unwrap();
+    let mut ask = |form: Form| {
+        chat.conversation.ask(&Question { brief: &brief, text: "a dog", form, max_tokens: 40 }, &GO_ON).unwrap()
+    };
     assert_eq!(ask(Form::Between("[", "]")).0.unwrap(), "a dog");
     let (choice, usage) = ask(Form::Choice("It is a", &["dog", "submarine"]));
     assert!(choice.unwrap() == "dog" && usage.reused_tokens + 1 >= usage.prompt_tokens);

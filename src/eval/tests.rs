@@ -34,12 +34,17 @@ fn a_mistake_in_a_suite_names_its_line() {
 
 #[test]
 fn a_task_fails_for_each_kind_of_fault() {
-    let expect = json!({"answer": "7$", "answer_not": "8", "files": {"gone": null, "new": "\\A<x>\\Z"}, "command": "test -d d"});
-    let Case::Task(case) = parse(json!({"id": "a", "task": "t", "files": {"kept": "k", "gone": ""}, "expect": expect})) else { panic!() };
+    let expect =
+        json!({"answer": "7$", "answer_not": "8", "files": {"gone": null, "new": "\\A<x>\\Z"}, "command": "test -d d"});
+    let Case::Task(case) = parse(json!({"id": "a", "task": "t", "files": {"kept": "k", "gone": ""}, "expect": expect}))
+    else {
+        panic!()
+    };
     let right = [("kept", "k"), ("new", "<x>"), ("d/e", "")];
     let fault = |files: &[(&str, &str)], answer: &str| {
         let scratch = Scratch::with(files);
-        case.fault(&scratch.path("").canonicalize().unwrap(), answer, &Default::default(), &AtomicBool::new(false)).unwrap()
+        case.fault(&scratch.path("").canonicalize().unwrap(), answer, &Default::default(), &AtomicBool::new(false))
+            .unwrap()
     };
     assert_eq!(fault(&right, "It is 7\n"), None);
     for (files, answer, expected) in [
@@ -62,7 +67,9 @@ fn calls_match_the_truth_in_any_order_and_loosely_in_spelling() {
         "id": "a", "question": [[{"role": "user", "content": "?"}]],
         "function": [{"name": "w.get", "parameters": {"type": "dict", "properties": properties, "required": ["city"]}}],
         "ground_truth": [{"w.get": {"city": ["New York"], "days": ["", 1.0]}}, {"w.get": {"city": ["Oslo"]}}],
-    })) else { panic!() };
+    })) else {
+        panic!()
+    };
     let judge = |arguments: Value| {
         let call = |arguments: &Value| Call { name: "w.get".into(), arguments: arguments.clone() };
         let reply = Reply { calls: arguments.as_array().unwrap().iter().map(call).collect(), ..Reply::default() };

@@ -7,7 +7,7 @@ const RELATED_LINES: usize = 4;
 const TERMS: usize = 64;
 
 /// Words of three letters or more, and pairs of characters in scripts that have no spaces.
-fn terms(text: &str) -> Vec<String> {
+pub fn terms(text: &str) -> Vec<String> {
     let (text, mut terms) = (text.to_lowercase(), BTreeSet::new());
     let unspaced = |character: char| character >= '\u{2e80}' && character.is_alphanumeric();
     let words =
@@ -29,7 +29,7 @@ pub fn related(lines: &[&str], focus: &str, most: usize) -> Vec<usize> {
         }
     }
     let best = scores.iter().copied().fold(0.0, f64::max);
-    let mut ranked: Vec<usize> = (0..lines.len()).filter(|index| scores[*index] > best * 0.6).collect();
+    let mut ranked: Vec<usize> = (0..lines.len()).filter(|index| scores[*index] > best * 0.3).collect();
     ranked.sort_by(|one, other| scores[*other].total_cmp(&scores[*one]));
     ranked.truncate(most);
     ranked

@@ -14,7 +14,7 @@ mod shell;
 mod tests;
 
 pub use change::Original;
-pub use search::overview;
+pub use search::{NO_MATCH, overview};
 pub use shelf::Shelf;
 pub use shell::run_command;
 

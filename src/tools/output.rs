@@ -28,11 +28,8 @@ impl Lines {
         match self {
             Self { text, full: true, .. } => text + "[There are more. Ask for something narrower.]",
             Self { lines: 0, .. } => if_empty.into(),
-            Self { text, lines, .. } => with_count(text, lines, noun),
+            Self { text, lines: ..=SEEN_AT_A_GLANCE, .. } => text,
+            Self { text, lines, .. } => format!("{text}[{}]", count(lines, noun)),
         }
     }
-}
-
-pub fn with_count(text: String, items: usize, noun: &str) -> String {
-    if items <= SEEN_AT_A_GLANCE { text } else { format!("{}\n[{}]", text.trim_end_matches('\n'), count(items, noun)) }
 }

@@ -1,6 +1,5 @@
 //! Reading a file, by lines.
 
-use super::output::with_count;
 use super::search::ListDir;
 use super::{Action, Builtin, Environment, locate};
 use crate::files::Stamp;
@@ -58,7 +57,8 @@ fn whole(input: impl Read, name: &str, environment: &Environment) -> Result<Stri
     if text.len() > environment.result_bytes {
         return Ok(environment.abridge(&text, name));
     }
-    Ok(with_count(text.to_string(), text.lines().count(), "line"))
+    // With its name, because a small model loses track of which result is which.
+    Ok(format!("[{name}, {}]\n{text}", crate::units::count(text.lines().count(), "line")))
 }
 
 impl ReadFile {

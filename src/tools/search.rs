@@ -1,7 +1,7 @@
 //! Finding files, by folder, name or content.
 
 use super::output::Lines;
-use super::{Action, Builtin, Environment, locate};
+use super::{Action, Builtin, Environment, excerpt, locate};
 use crate::policy::{Workspace, is_file, walk};
 use anyhow::{Context, Result, ensure};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -14,6 +14,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 const MATCH_CHARACTERS: usize = 200;
 /// The longest line that is searched.
 const LINE_BYTES: usize = 16 << 20;
+pub const NO_MATCH: &str = "[No line matches.]";
+const NEAREST_LINES: usize = 6;
 const OVERVIEW_ENTRIES: usize = 30;
 
 /// List the files and folders in a folder.
@@ -88,10 +90,25 @@ impl Builtin for Grep {
             let name = |path: &Path| if path == start.path { start.name.clone() } else { workspace.relative(path) };
             let search = |matcher: &RegexMatcher| search(matcher, &start.path, &name, stop).finish("matching line", "");
             let found = strict.iter().chain([&loose]).map(search).find(|found| !found.is_empty());
+            let found = found.or_else(|| nearest(&self.pattern, &search));
             ensure!(!stop.load(Ordering::Relaxed), "it was stopped");
-            Ok(start.notice.clone() + found.as_deref().unwrap_or("[No line matches.]"))
+            Ok(start.notice.clone() + found.as_deref().unwrap_or(NO_MATCH))
         }))
     }
+}
+
+/// For a phrase that is nowhere: the lines that have the most of its rarer words.
+fn nearest(phrase: &str, search: &dyn Fn(&RegexMatcher) -> String) -> Option<String> {
+    let words = excerpt::terms(&phrase.replace('_', " "));
+    let any_word =
+        RegexMatcherBuilder::new().case_insensitive(true).fixed_strings(true).crlf(true).build_many(&words).ok()?;
+    let found = Some(search(&any_word)).filter(|found| words.len() > 1 && !found.is_empty())?;
+    let mut lines: Vec<_> = found.lines().filter(|line| !line.starts_with('[')).collect();
+    if lines.len() > NEAREST_LINES {
+        lines =
+            excerpt::related(&lines, &words.join(" "), NEAREST_LINES).into_iter().map(|index| lines[index]).collect();
+    }
+    (!lines.is_empty()).then(|| format!("[No line matches. These have some of its words.]\n{}", lines.join("\n")))
 }
 
 fn search(matcher: &RegexMatcher, start: &Path, name: &dyn Fn(&Path) -> String, stop: &AtomicBool) -> Lines {

@@ -48,7 +48,9 @@ fn reading_gives_lines_in_bounded_parts() {
             .ends_with("line 567\n[These are lines 1 to 567. The rest begins at start 568.]")
     );
     assert!(
-        read(json!({"path": "wide", "start": 1})).unwrap().ends_with("é\n[Line 1 is longer than this. The next line is start 2.]")
+        read(json!({"path": "wide", "start": 1}))
+            .unwrap()
+            .ends_with("é\n[Line 1 is longer than this. The next line is start 2.]")
     );
     for (path, end) in [("long", "line 3000\n[long has 3000 lines"), ("wide", "é…\n[wide has 1 line")] {
         let abridged = read(json!({"path": path})).unwrap();
@@ -109,7 +111,9 @@ fn no_file_tool_leaves_the_workspace() {
         absolute.to_str().unwrap(),
     ] {
         let arguments = json!({"path": path, "pattern": "secret", "content": "x", "text": "x", "old": "secret", "new": "x", "to": "y"});
-        for tool in ["read_file", "list_dir", "grep", "write_file", "edit_file", "append_file", "replace_all", "copy_file"] {
+        for tool in
+            ["read_file", "list_dir", "grep", "write_file", "edit_file", "append_file", "replace_all", "copy_file"]
+        {
             assert_fails(run(&scratch, tool, arguments.clone()), "outside the workspace");
         }
         for tool in ["move_file", "copy_file"] {
@@ -180,7 +184,8 @@ fn a_command_is_killed_for_too_much_output_or_too_many_processes() {
 
 #[test]
 fn a_wrong_path_is_corrected_or_gets_near_matches() {
-    let scratch = Scratch::with(&[("docs/READ-ME.md", "text"), ("report_2023.csv", ""), ("a/x.py", ""), ("b/x.py", "")]);
+    let scratch =
+        Scratch::with(&[("docs/READ-ME.md", "text"), ("report_2023.csv", ""), ("a/x.py", ""), ("b/x.py", "")]);
     let read = |path: &str| run(&scratch, "read_file", json!({"path": path}));
     assert_eq!(read("readme.txt").unwrap(), "[There is no readme.txt. This is docs/READ-ME.md.]\ntext");
     assert_fails(read("report_2024.csv"), "does not exist; similar names: report_2023.csv");

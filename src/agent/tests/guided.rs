@@ -4,7 +4,10 @@ use super::*;
 
 fn triaged(action: &str, aids: &[Aid], files: &[(&str, &str)], replies: impl IntoIterator<Item = Reply>) -> Rig {
     let intent = if action == "find" { "information" } else { "modification" };
-    Rig::new(files, replies).aided(&[&[Aid::Triage, Aid::Rewind], aids].concat()).answering("action", &[action]).answering("intent", &[intent])
+    Rig::new(files, replies)
+        .aided(&[&[Aid::Triage, Aid::Rewind], aids].concat())
+        .answering("action", &[action])
+        .answering("intent", &[intent])
 }
 
 fn rewinds(ending: &Ending) -> usize {
@@ -72,8 +75,8 @@ fn a_repeated_failure_is_tried_another_way() {
 fn a_file_that_the_task_does_not_concern_is_left_alone() {
     let delete = |path: &str| ("delete_file", json!({"path": path}));
     let replies = [calls(&[delete("a.tmp"), delete("keep.txt")]), calls(&[delete("keep.txt")]), answer("Done.")];
-    let mut rig = triaged("edit", &[], &[("a.tmp", ""), ("keep.txt", "kept")], replies)
-        .answering("targets", &["*.tmp"]);
+    let mut rig =
+        triaged("edit", &[], &[("a.tmp", ""), ("keep.txt", "kept")], replies).answering("targets", &["*.tmp"]);
     rig.run("Delete the temporary files.").assert_answered("Deleted a.tmp.");
     assert_eq!(rig.scratch.read("keep.txt"), "kept");
 }
@@ -105,8 +108,7 @@ fn an_edit_is_rewritten_and_keeps_the_file_s_form() {
         (&long, &window, &long.replace("key150 = 1", "key150 = 2")),
     ] {
         let replies = [write("a.cfg", "key150 = 2"), answer("Done.")];
-        let mut rig =
-            triaged("edit", &[Aid::Rewrite], &[("a.cfg", before)], replies).answering("rewrite", &[written]);
+        let mut rig = triaged("edit", &[Aid::Rewrite], &[("a.cfg", before)], replies).answering("rewrite", &[written]);
         rig.run("Set key150 to 2 in a.cfg.").assert_answered("Changed a.cfg.");
         assert_eq!(rig.scratch.read("a.cfg"), after);
     }
@@ -146,7 +148,10 @@ fn a_claim_in_answer_to_a_question_opens_the_tools_and_never_forces_a_change() {
 #[test]
 fn of_several_named_files_the_source_is_spared_and_no_target_is_forgotten() {
     let replies = [write("from.txt", "x"), call("append_file", json!({"path": "a.txt", "text": "x"})), answer("Done.")];
-    let replies = replies.into_iter().chain([call("append_file", json!({"path": "b.txt", "text": "x"})), answer("Done.")]);
+    let replies =
+        replies.into_iter().chain([call("append_file", json!({"path": "b.txt", "text": "x"})), answer("Done.")]);
     let rig = triaged("edit", &[], &[("from.txt", "kept"), ("a.txt", ""), ("b.txt", "")], replies);
-    rig.answering("targets", &["a.txt, b.txt"]).run("Add from.txt to a.txt and b.txt.").assert_answered("Changed a.txt, b.txt.");
+    rig.answering("targets", &["a.txt, b.txt"])
+        .run("Add from.txt to a.txt and b.txt.")
+        .assert_answered("Changed a.txt, b.txt.");
 }

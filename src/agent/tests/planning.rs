@@ -45,7 +45,10 @@ fn a_small_model_s_plan_is_drafted_aside_and_then_walked() {
 fn a_failed_step_takes_only_the_steps_that_need_it_with_it() {
     let parts = ["Open it.", "Rename gone.txt to b.txt,", "copy b.txt to c.txt", "and create d.txt.", "Keep it empty."];
     let replies = [call("move_file", json!({"path": "gone.txt", "to": "b.txt"})), write("d.txt", ""), answer("Done.")];
-    let rig = Rig::new(&[], replies).aided(&[Aid::Split, Aid::Triage]).answering("action", &["move", "create"]).answering("intent", &["modification"; 2]);
+    let rig = Rig::new(&[], replies)
+        .aided(&[Aid::Split, Aid::Triage])
+        .answering("action", &["move", "create"])
+        .answering("intent", &["modification"; 2]);
     let mut rig = rig.answering("split", &[&format!("- {}", parts.join("\n- "))]);
     let ending = rig.run(parts.join(" ").as_str());
     ending.assert_handed_back("gone.txt does not exist");
