@@ -22,7 +22,7 @@ impl Run<'_> {
             let kind = self.triage(self.task)?;
             return self.pursue(self.goal(self.task, kind));
         }
-        let mut steps = self.split()?;
+        let mut steps = self.split(self.task)?;
         if approve_first && steps.len() == 1 {
             let goal = self.goal(self.task, Kind::Explore);
             self.attach(&goal)?;
@@ -39,13 +39,13 @@ impl Run<'_> {
         self.walk(plan)
     }
 
-    /// The task in parts that can stand alone: each names a file.
-    fn split(&mut self) -> Result<Vec<String>> {
+    /// `text` in parts that can stand alone: each names a file.
+    fn split(&mut self, text: &str) -> Result<Vec<String>> {
         let mut parts: Vec<String> = Vec::new();
         // With fewer than two mentions there could be only one such part, so the model need not be asked.
-        let named = self.mentions(self.task);
-        let can_split = named.all().map(|name| self.task.matches(name.as_str()).count().max(1)).sum::<usize>() > 1;
-        for piece in if can_split { self.cut(self.task)? } else { Vec::new() } {
+        let named = self.mentions(text);
+        let can_split = named.all().map(|name| text.matches(name.as_str()).count().max(1)).sum::<usize>() > 1;
+        for piece in if can_split { self.cut(text)? } else { Vec::new() } {
             match parts.last_mut() {
                 Some(last) if self.mentions(last).is_empty() || self.mentions(&piece).is_empty() => {
                     *last += &format!(" {piece}")
@@ -53,7 +53,11 @@ impl Run<'_> {
                 _ => parts.push(piece),
             }
         }
-        Ok(if parts.len() > 1 { parts } else { vec![self.task.into()] })
+        if parts.len() < 2 {
+            return Ok(vec![text.into()]);
+        }
+        // In a long task the model overlooks cuts that it sees in a part.
+        Ok(parts.iter().map(|part| self.split(part)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// A step needs the latest one before it for each file that it names, or the one just before it if it names none.

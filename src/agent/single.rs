@@ -3,38 +3,112 @@
 use super::questions::question;
 use crate::chat::{Answer, Constraints, Conversation, Form, Thought};
 use crate::config::{Aid, Scaffolding};
-use crate::protocol::{Message, Reply, Usage};
+use crate::protocol::{Call, Message, Reply, ToolSpec, Usage};
+use crate::tools::excerpt::terms;
 use crate::units::brief;
 use anyhow::Result;
+use serde_json::Value;
 
-pub const INSTRUCTIONS: &str = "Call the tools that carry out the user's request: one call for each thing that is asked. \
-    Take the arguments from the request. If no tool fits, say so.";
-const NO_TOOL_FITS: &str = "None of the tools can do that.";
+pub const INSTRUCTIONS: &str = "You are good at choosing functions. You get a question and some functions. Make one or more \
+    calls that answer the question. If none of the functions can answer it, say so and refuse. If the question lacks a \
+    required parameter, say so too.\n\n{{ tools }}\nWhen no tool fits, reply: The query cannot be answered with the provided tools.";
+/// The words in which SmolLM2 was trained to refuse.
+const NO_TOOL_FITS: &str = "The query cannot be answered with the provided tools.";
+/// Words that begin alike for this long count as forms of one word.
+const STEM_CHARACTERS: usize = 4;
 
 /// `conversation` declares the tools that `constraints` offers.
 pub fn reply(
     conversation: &mut impl Conversation,
     scaffolding: &Scaffolding,
     request: &str,
-    constraints: Constraints,
+    mut constraints: Constraints,
 ) -> Result<(Reply, Usage)> {
-    conversation.append(Message::User(request.into()))?;
-    if !scaffolding.has(Aid::Triage) {
-        return conversation.reply(&constraints, &mut |_| Ok(()));
+    if scaffolding.has(Aid::Narrowing) {
+        (constraints.answer, constraints.thought) = (Answer::Only(NO_TOOL_FITS), Thought::Never);
     }
-    let tools: String = constraints
-        .tools
-        .iter()
-        .map(|tool| format!("Tool {}: {}\n", tool.name, brief(&tool.description, 200)))
-        .collect();
-    let text = format!("{tools}Request: {request}");
-    let (fits, aside) =
-        conversation.ask(&question("fit", &text, Form::Choice("Fits:", &["yes", "no"]), 8), constraints.stop)?;
-    let constraints = match fits.as_deref() {
-        Some("no") => Constraints { tools: &[], answer: Answer::Only(NO_TOOL_FITS), ..constraints },
-        _ => Constraints { answer: Answer::Never, thought: Thought::Never, ..constraints },
-    };
-    let (reply, mut usage) = conversation.reply(&constraints, &mut |_| Ok(()))?;
-    usage += aside.as_aside();
+    conversation.append(Message::User(request.into()))?;
+    let (mut reply, mut usage) = conversation.reply(&constraints, &mut |_| Ok(()))?;
+    if !scaffolding.has(Aid::Grounding) {
+        return Ok((reply, usage));
+    }
+    let (written, mut is_grounded) = (reply.calls.clone(), true);
+    for call in &mut reply.calls {
+        if let Some(tool) = constraints.tools.iter().find(|tool| tool.name == call.name) {
+            is_grounded &= ground(call, tool, &request.to_lowercase());
+        }
+    }
+    if !is_grounded {
+        let text = constraints.tools.iter().map(signature).collect::<String>() + "Request: " + request;
+        let names: Vec<&str> = constraints.tools.iter().map(|tool| tool.name.as_str()).chain(["none"]).collect();
+        let (fitting, aside) =
+            conversation.ask(&question("fit", &text, Form::Choice("Tool:", &names), 60), constraints.stop)?;
+        usage += aside.as_aside();
+        if fitting.as_deref() == Some("none") {
+            reply = Reply { text: NO_TOOL_FITS.into(), ..Reply::default() };
+        }
+    }
+    reply.sampled = reply.sampled.filter(|_| reply.calls == written);
     Ok((reply, usage))
+}
+
+fn signature(tool: &ToolSpec) -> String {
+    let parameters: Vec<&str> =
+        tool.parameters["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
+    format!("Tool {}({}): {}\n", tool.name, parameters.join(", "), brief(&tool.description, 200))
+}
+
+/// Drops the optional arguments that the model made up. Says whether the request shows the tool's name and all the others.
+fn ground(call: &mut Call, tool: &ToolSpec, request: &str) -> bool {
+    let Value::Object(arguments) = &mut call.arguments else { return true };
+    let is_required = |name: &str| {
+        tool.parameters["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name))
+    };
+    // A value may be derived, as a number is from a word, so an argument stays if the request speaks of its subject.
+    // In another script, nothing can be told from words.
+    let is_foreign = request.chars().filter(|character| character.is_alphabetic() && !character.is_ascii()).count() > 3;
+    arguments.retain(|name, value| {
+        is_foreign || is_required(name) || shows_value(request, value) || shows_word(request, name)
+    });
+    shows_word(request, &tool.name) && arguments.values().all(|value| shows_value(request, value))
+}
+
+fn shows_value(request: &str, value: &Value) -> bool {
+    match value {
+        Value::String(text) => {
+            text.len() < STEM_CHARACTERS || request.contains(&text.to_lowercase()) || shows_word(request, text)
+        }
+        Value::Number(number) => {
+            request.replace(',', "").contains(number.to_string().trim_end_matches(".0").trim_matches(['0', '.', '-']))
+        }
+        Value::Array(items) => items.iter().any(|item| shows_value(request, item)),
+        Value::Bool(_) | Value::Null | Value::Object(_) => true,
+    }
+}
+
+fn shows_word(request: &str, text: &str) -> bool {
+    let parted =
+        text.chars().flat_map(|character| character.is_uppercase().then_some(' ').into_iter().chain([character]));
+    let words = terms(&format!("{text} {}", parted.collect::<String>()).replace(['_', '-'], " "));
+    words.iter().any(|word| request.contains(&word.chars().take(STEM_CHARACTERS).collect::<String>()))
+}
+
+#[test]
+fn made_up_optional_arguments_are_dropped_and_made_up_required_ones_are_doubted() {
+    let tool = ToolSpec {
+        name: "db.findMovies".into(),
+        description: String::new(),
+        parameters: serde_json::json!({"required": ["actor"]}),
+    };
+    let grounded = |request: &str| {
+        let arguments = serde_json::json!({"actor": "Ada Lane", "year": 2010, "genre": "Drama", "limit": 5});
+        let mut call = Call { name: tool.name.clone(), arguments };
+        (
+            ground(&mut call, &tool, request),
+            call.arguments.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" "),
+        )
+    };
+    assert_eq!(grounded("movies with ada lane from 2010"), (true, "actor year".into()));
+    assert_eq!(grounded("a movie, with a limit of five"), (false, "actor limit".into()));
+    assert_eq!(grounded("how old is ada lane?"), (false, "actor".into()));
 }

@@ -16,6 +16,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+const TOOLS_PLACE: &str = "{{ tools }}";
 const QUOTED_TOKENS: usize = 8192;
 
 /// A loaded model. Its conversations share its cache.
@@ -36,6 +37,7 @@ impl LocalModel {
         Ok(Self { engine: Rc::new(RefCell::new(engine)), tokenizer, template, dialect, encoding })
     }
 
+    /// The tools are declared after `instructions`, or where they say `{{ tools }}`.
     /// A tool whose schema is unusable is left out, and `warn` is told.
     pub fn converse(
         &self,
@@ -59,11 +61,13 @@ impl LocalModel {
                 Err(error) => warn(format!("{error:#}")),
             }
         }
-        let mut system = self.tokenizer.escape(instructions);
+        let (before, after) = instructions.split_once(TOOLS_PLACE).unwrap_or((instructions, ""));
+        let mut system = self.tokenizer.escape(before.trim_end());
         if !declared.is_empty() {
             let specs: Vec<_> = declared.iter().map(|rules| rules.tool.clone()).collect();
             system.push_trusted("\n\n").push(&self.dialect.declare(&specs, &self.tokenizer));
         }
+        system.push(&self.tokenizer.escape(after));
         let turns = self.turns(system);
         Ok(LocalConversation {
             model: self.clone(),
@@ -87,7 +91,7 @@ impl LocalModel {
         constraints: &Constraints,
     ) -> Result<(Reply, Usage)> {
         let system =
-            system.trim_end().replace("{{ tools }}", dialect::tool_list(constraints.tools, &self.tokenizer).as_str());
+            system.trim_end().replace(TOOLS_PLACE, dialect::tool_list(constraints.tools, &self.tokenizer).as_str());
         let prompt = self.turns(Markup::trusted(system)).prompt_with(user)?;
         let sampler = &mut Sampler::new(sampling);
         let generation = self.generate(Request::new(&prompt, constraints.max_tokens, sampler, constraints.stop))?;

@@ -23,7 +23,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 /// Enough for eight calls, and a bound on a reply that never ends.
-const SINGLE_REPLY_TOKENS: usize = 512;
+const SINGLE_REPLY_TOKENS: usize = 1024;
 
 pub fn run(setup: &Setup, args: &EvalArgs) -> Result<Outcome> {
     let cases = select(args)?;
