@@ -20,7 +20,7 @@ pub enum Action {
 }
 
 /// As the brief in `questions.toml` spells them.
-pub const LABELS: [(&str, Action); 17] = [
+pub const LABELS: [(&str, Action); 18] = [
     ("find", Action::Find),
     ("explain", Action::Explain),
     ("list", Action::List),
@@ -34,6 +34,7 @@ pub const LABELS: [(&str, Action); 17] = [
     ("append text", Action::Append),
     ("rename symbol", Action::Replace),
     ("create file", Action::Create),
+    ("copy text", Action::Create),
     ("rename file", Action::Rename),
     ("move file", Action::Move),
     ("copy file", Action::Copy),

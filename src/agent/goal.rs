@@ -7,7 +7,7 @@ use super::mentions::Mentions;
 use super::menu::{Menu, Next};
 use super::run::Run;
 use super::{prompt, steering};
-use crate::chat::Constraints;
+use crate::chat::{Answer, Constraints, Thought};
 use crate::config::{Aid, Allow};
 use crate::policy::Access;
 use crate::protocol::{Call, Event, Finish, Reply, Status, Usage};
@@ -110,7 +110,8 @@ impl Run<'_> {
             match reply.finish {
                 Finish::Interrupted | Finish::Length if reply.broken_call => self.note(prompt::CUT_OFF)?,
                 Finish::Interrupted | Finish::Length => {
-                    let reason = "the answer reached the limit of one reply or the end of the context";
+                    let reason =
+                        "the answer reached the limit of one reply or of the context, or kept repeating itself";
                     let cut_short =
                         HandBack::new(reason, "the end of the answer", "raise --max-tokens, or go on from here");
                     return Err(HandBack { text: reply.text, ..cut_short }.into());
@@ -173,7 +174,11 @@ impl Run<'_> {
         let max_tokens = self.meter.allowance(self.agent.settings.limits.reply_tokens);
         let constraints =
             Constraints { tools: &menu.tools, answer: menu.answer, thought: menu.thought, max_tokens, stop: self.stop };
-        self.agent.conversation.reply(&constraints, &mut |event| (self.observer)(&event))
+        self.agent.conversation.reply(&constraints, &mut |event| match event {
+            // Dictated words only tell the harness that the model is ready.
+            Event::Text { .. } if matches!(menu.answer, Answer::Only(_)) && menu.thought == Thought::Never => Ok(()),
+            _ => (self.observer)(&event),
+        })
     }
 
     fn commit(&mut self, reply: &Reply, usage: Usage) -> Result<()> {

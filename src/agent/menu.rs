@@ -85,6 +85,7 @@ impl Run<'_> {
             kind if kind.is_change() || kind == Kind::Explore => Answer::Never,
             kind if kind.is_command() && entries.iter().all(|entry| entry.needs < Allow::All) => Answer::Never,
             Kind::Known(action) if action != Action::Chat && !has_evidence => Answer::Never,
+            _ if self.reading(goal).is_some() => Answer::Only(prompt::READY),
             _ => Answer::Any,
         };
         let thought = match goal.kind {

@@ -21,6 +21,8 @@ pub const ONE_STEP: &str = "Do only this step now.";
 pub const UNSUPPORTED: &str = "The results don't support that answer. Look again.";
 /// All that a guided model may say of a change. What changed is reported by the harness.
 pub const DONE: &str = "Done.";
+/// Says that a fresh context can now write the answer, which takes its place.
+pub const READY: &str = "The results answer this.";
 pub const UNKNOWN_RESULT: &str =
     "the run ended before this call's result was recorded, so it may or may not have taken effect";
 

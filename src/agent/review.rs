@@ -4,9 +4,11 @@ use super::action::Action;
 use super::goal::{Goal, Kind};
 use super::ledger::are_alike;
 use super::menu::Next;
+use super::prompt;
 use super::run::{Run, paragraphs};
+use crate::chat::Form;
 use crate::config::{Aid, Allow};
-use crate::protocol::{Call, Message, Progress, Reply};
+use crate::protocol::{Call, Event, Message, Progress, Reply};
 use anyhow::Result;
 use fancy_regex::Regex;
 use std::collections::BTreeSet;
@@ -14,13 +16,17 @@ use std::sync::LazyLock;
 
 /// Sentences of an answer that are checked for claims about files which did not change.
 const CHECKED_CLAIMS: usize = 3;
+const SHORT_ANSWER_TOKENS: usize = 200;
 const NO_CHANGE: &str = "No file was changed.";
 
 impl Run<'_> {
     /// Gives the objection, if there is one, having narrowed what the next reply may be. It may mend the reply instead.
     pub fn review(&mut self, goal: &mut Goal, reply: &mut Reply) -> Result<Option<String>> {
         if reply.calls.is_empty() {
-            return self.review_answer(goal, &reply.text);
+            return match self.reading(goal).filter(|_| reply.text == prompt::READY) {
+                Some(request) => self.answer_afresh(goal, &request, reply),
+                None => self.review_answer(goal, &reply.text),
+            };
         }
         let (mut calls, mut objection) = (Vec::<Call>::new(), None);
         for call in &reply.calls {
@@ -28,7 +34,7 @@ impl Run<'_> {
                 continue;
             }
             match self.review_call(goal, call)? {
-                Ok(call) => calls.push(call),
+                Ok(call) => calls.extend(self.confine(goal, call)?),
                 Err(reason) => objection = Some(reason),
             }
         }
@@ -40,6 +46,37 @@ impl Run<'_> {
             (reply.calls, reply.sampled) = (calls, None);
         }
         Ok(None)
+    }
+
+    fn answer_afresh(&mut self, goal: &mut Goal, request: &str, reply: &mut Reply) -> Result<Option<String>> {
+        let Some(text) = self.ask("read", request, Form::Text, SHORT_ANSWER_TOKENS)? else {
+            goal.doubts.insert("reading");
+            return Ok(Some("the answer is not a short one".into()));
+        };
+        let objection = self.doubt_figures(goal, &text);
+        if objection.is_none() {
+            self.emit(Event::Text { text: text.clone() })?;
+        }
+        (reply.text, reply.sampled) = (text, None);
+        Ok(objection)
+    }
+
+    /// A replacement in all files becomes one in each that the goal means, where it means only some.
+    fn confine(&mut self, goal: &mut Goal, call: Call) -> Result<Vec<Call>> {
+        let is_wide = self.agent.has(Aid::Triage) && call.name == "replace_all";
+        let reached = is_wide
+            .then(|| self.agent.toolbox.prepare(&call).ok())
+            .flatten()
+            .map_or_else(Vec::new, |action| action.changes);
+        let mut calls = Vec::new();
+        for path in reached.iter().filter(|_| reached.len() > 1) {
+            if self.is_target(goal, path)? {
+                let mut narrow = call.clone();
+                narrow.arguments["path"] = path.as_str().into();
+                calls.push(narrow);
+            }
+        }
+        Ok(if calls.is_empty() || calls.len() == reached.len() { vec![call] } else { calls })
     }
 
     fn review_call(&mut self, goal: &mut Goal, call: &Call) -> Result<Result<Call, String>> {
@@ -147,13 +184,13 @@ impl Run<'_> {
         {
             return Ok(Some(format!("the plan's step \"{}\" is not marked as done", step.text)));
         }
-        if let Some(number) = self.ungrounded(goal, answer)
-            && goal.doubts.insert("number")
-        {
-            goal.next = Next::OneOf(&["calculate", "shell", "grep"]);
-            return Ok(Some(format!("no result shows the figure {number}")));
-        }
-        Ok(None)
+        Ok(self.doubt_figures(goal, answer))
+    }
+
+    fn doubt_figures(&self, goal: &mut Goal, answer: &str) -> Option<String> {
+        let figure = self.ungrounded(goal, answer).filter(|_| goal.doubts.insert("number"))?;
+        goal.next = Next::OneOf(&["calculate", "shell", "grep"]);
+        Some(format!("no result shows the figure {figure}"))
     }
 
     /// An answer may speak of what an earlier task changed, so this looks at the whole session.

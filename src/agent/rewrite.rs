@@ -1,8 +1,9 @@
-//! Has a small model write a call's hard argument again, in a fresh context that holds only what that needs.
+//! Has a small model write a call's hard argument, or a plain answer,, in a fresh context that holds only what that needs.
 //! It picks an edit's `old` and `new` badly, for one, but retypes a short text with the change made well, and drafts make retyping fast.
 
 use super::action::Action;
 use super::goal::Goal;
+use super::ledger::Entry;
 use super::prompt;
 use super::run::Run;
 use crate::chat::Form;
@@ -36,6 +37,31 @@ impl Run<'_> {
             }
             _ => Ok(None),
         }
+    }
+
+    /// What a fresh context needs to answer a plain question, if that is little. Amid examples and calls, a small
+    /// model often answers from the last result alone.
+    pub fn reading(&self, goal: &Goal) -> Option<String> {
+        let is_plain = matches!(goal.kind.action(), Some(Action::Find | Action::List)) && self.input.is_none();
+        let labelled = |entry: &Entry| {
+            let subject = entry
+                .call
+                .text("pattern")
+                .or(entry.call.text("command"))
+                .or(entry.call.text("path"))
+                .unwrap_or_default();
+            let label = if entry.call.name == "read_file" {
+                String::new()
+            } else {
+                format!("[{} {subject}]\n", entry.call.name)
+            };
+            format!("{label}{}\n\n", entry.result.content.trim_end())
+        };
+        let found: Vec<_> = self.entries(goal).iter().filter(|entry| entry.is_ok()).collect();
+        let is_whole = !found.iter().any(|entry| excerpt::is_abridged(&entry.result.content));
+        let evidence: String = found.into_iter().map(labelled).collect();
+        let applies = self.agent.has(Aid::Rewrite) && is_plain && is_whole && !goal.doubts.contains("reading");
+        (applies && (1..=WHOLE_BYTES).contains(&evidence.len())).then(|| format!("{evidence}Question: {}", goal.text))
     }
 
     fn compose(&mut self, goal: &Goal, path: &str) -> Result<Option<Call>> {

@@ -191,8 +191,14 @@ impl LocalConversation {
     ) -> Result<Generation> {
         let (prompt, grammar) = (self.turns.prompt()?, Some(self.grammar(constraints)?));
         let plain = Request::new(&prompt, constraints.max_tokens, &mut self.sampler, constraints.stop);
-        let request =
-            Request { grammar, transcript: self.identity.as_ref(), hints: &self.quoted_results, script, ..plain };
+        let request = Request {
+            grammar,
+            transcript: self.identity.as_ref(),
+            hints: &self.quoted_results,
+            script,
+            ends_loops: true,
+            ..plain
+        };
         self.model.engine.borrow_mut().generate(request, notify)
     }
 }

@@ -175,8 +175,11 @@ impl Evaluator<'_> {
         (row.steps, row.tokens, row.invalid_call) =
             (1, usage.generated_tokens + usage.side_tokens, case.is_invalid(&reply));
         row.answer = if reply.calls.is_empty() { reply.text.clone() } else { serde_json::to_string(&reply.calls)? };
-        row.fault = (reply.broken_call || !case.is_right(&reply.calls))
-            .then(|| if row.invalid_call { "invalid call" } else { "wrong calls" }.into());
+        row.fault = match (reply.broken_call || !case.is_right(&reply.calls), row.invalid_call) {
+            (false, _) => None,
+            (true, true) => Some("invalid call".into()),
+            (true, false) => Some(if reply.broken_call { "cut off" } else { "wrong calls" }.into()),
+        };
         [Event::Reply(reply), Event::Step { n: 1, usage }].iter().try_for_each(|event| journal.record(event))
     }
 }

@@ -14,6 +14,10 @@ use sconce_models::{Error, Logits, Sequence, State};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+/// A reply is stuck when this many tokens repeat a phrase of at most `LOOP_PERIOD`.
+const LOOP_TOKENS: usize = 256;
+const LOOP_PERIOD: usize = 32;
+
 pub(super) fn run(
     engine: &mut Engine,
     request: Request,
@@ -194,6 +198,19 @@ impl Output<'_, '_> {
             }
         }
         self.find_forced();
-        Ok((self.tokens.len() == self.end).then_some(Finish::Length))
+        let is_stuck = self.request.ends_loops && is_looping(&self.tokens[self.request.prompt.len()..]);
+        Ok((is_stuck || self.tokens.len() == self.end).then_some(Finish::Length))
     }
+}
+
+fn is_looping(reply: &[u32]) -> bool {
+    let is_periodic =
+        |tail: &[u32; LOOP_TOKENS]| (1..=LOOP_PERIOD).any(|period| tail[period..] == tail[..LOOP_TOKENS - period]);
+    reply.last_chunk().is_some_and(is_periodic)
+}
+
+#[test]
+fn only_a_long_repetition_of_a_short_phrase_is_a_loop() {
+    let repeating = |period: u32, len: u32| is_looping(&[vec![99], (0..len).map(|n| n % period).collect()].concat());
+    assert!(repeating(1, 256) && repeating(32, 300) && !repeating(3, 255) && !repeating(33, 900));
 }

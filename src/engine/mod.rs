@@ -86,12 +86,24 @@ pub struct Request<'a> {
     pub hints: &'a [u32],
     /// Tokens to take in place of the sampled ones, so that a benchmark's work is fixed.
     pub script: Option<&'a [u32]>,
+    /// Whether to cut a reply off once it only repeats itself.
+    pub ends_loops: bool,
 }
 
 impl<'a> Request<'a> {
     /// With no grammar, and of no transcript.
     pub fn new(prompt: &'a [u32], max_tokens: usize, sampler: &'a mut Sampler, stop: &'a AtomicBool) -> Self {
-        Self { prompt, max_tokens, grammar: None, sampler, stop, transcript: None, hints: &[], script: None }
+        Self {
+            prompt,
+            max_tokens,
+            grammar: None,
+            sampler,
+            stop,
+            transcript: None,
+            hints: &[],
+            script: None,
+            ends_loops: false,
+        }
     }
 }
 

@@ -107,6 +107,7 @@ fn continued(engine: &mut Engine, prompt: &[u32], max_tokens: usize) -> Result<G
             transcript: None,
             hints: &[],
             script: None,
+            ends_loops: false,
         },
         &mut |_| Ok(()),
     )
@@ -162,6 +163,7 @@ fn write(
         transcript: None,
         hints: &[],
         script: None,
+        ends_loops: false,
     };
     engine.generate(request, &mut |_| Ok(())).unwrap()
 }

@@ -1,7 +1,7 @@
 //! Single-turn rows of the Berkeley Function Calling Leaderboard, each joined with its ground truth.
 
 use crate::engine::Schema;
-use crate::protocol::{Call, Reply, ToolSpec};
+use crate::protocol::{Call, Finish, Reply, ToolSpec};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
@@ -44,13 +44,13 @@ impl CallCase {
         self.function.iter().map(spec).collect()
     }
 
-    /// Whether a call can't be read, names no tool, or breaks its schema.
+    /// Whether a finished call can't be read, names no tool, or breaks its schema.
     pub fn is_invalid(&self, reply: &Reply) -> bool {
         let tools = self.tools();
         let fits = |call: &Call, tool: &ToolSpec| {
             Schema::new(tool.parameters.clone()).is_ok_and(|schema| schema.check(&call.arguments).is_ok())
         };
-        reply.broken_call
+        reply.broken_call && reply.finish == Finish::Stop
             || !reply.calls.iter().all(|call| tools.iter().any(|tool| tool.name == call.name && fits(call, tool)))
     }
 

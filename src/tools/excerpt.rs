@@ -4,6 +4,7 @@ use crate::units::count;
 use std::collections::BTreeSet;
 
 const RELATED_LINES: usize = 4;
+const ENDING: &str = "to grep, or to read_file with start.]";
 const TERMS: usize = 64;
 
 /// Words of three letters or more, and pairs of characters in scripts that have no spaces.
@@ -60,5 +61,9 @@ pub fn abridge(text: &str, handle: &str, focus: &str, bytes: usize) -> String {
         next = index + 1;
     }
     let size = count(lines.len(), "line");
-    format!("{abridged}[{handle} has {size}. To see more, give the path {handle} to grep, or to read_file with start.]")
+    format!("{abridged}[{handle} has {size}. To see more, give the path {handle} {ENDING}")
+}
+
+pub fn is_abridged(text: &str) -> bool {
+    text.ends_with(ENDING)
 }

@@ -39,7 +39,7 @@ fn reading_gives_lines_in_bounded_parts() {
         ("d/empty", ""),
     ]);
     let read = |arguments| run(&scratch, "read_file", arguments);
-    assert_eq!(read(json!({"path": "a"})).unwrap(), "one\ntwo\nthree\n[3 lines]");
+    assert_eq!(read(json!({"path": "a"})).unwrap(), "[a, 3 lines]\none\ntwo\nthree");
     assert_eq!(read(json!({"path": "a", "start": 2, "count": 1})).unwrap(), "two\n");
     assert_eq!(read(json!({"path": "d/empty"})).unwrap(), "[The file is empty.]");
     assert!(
@@ -128,7 +128,7 @@ fn no_file_tool_leaves_the_workspace() {
     assert_eq!(scratch.read("../outside/secret"), "secret");
     assert_eq!(run(&scratch, "grep", json!({"pattern": "secret"})).unwrap(), "[No line matches.]");
     assert_eq!(run(&scratch, "find_files", json!({"pattern": "secret"})).unwrap(), "[No file has such a name.]");
-    assert_eq!(run(&scratch, "read_file", json!({"path": "near"})).unwrap(), "fine");
+    assert_eq!(run(&scratch, "read_file", json!({"path": "near"})).unwrap(), "[inside, 1 line]\nfine");
     assert_fails(run(&scratch, "read_file", json!({"path": "loop"})), "loop");
 }
 
@@ -187,7 +187,10 @@ fn a_wrong_path_is_corrected_or_gets_near_matches() {
     let scratch =
         Scratch::with(&[("docs/READ-ME.md", "text"), ("report_2023.csv", ""), ("a/x.py", ""), ("b/x.py", "")]);
     let read = |path: &str| run(&scratch, "read_file", json!({"path": path}));
-    assert_eq!(read("readme.txt").unwrap(), "[There is no readme.txt. This is docs/READ-ME.md.]\ntext");
+    assert_eq!(
+        read("readme.txt").unwrap(),
+        "[There is no readme.txt. This is docs/READ-ME.md.]\n[docs/READ-ME.md, 1 line]\ntext"
+    );
     assert_fails(read("report_2024.csv"), "does not exist; similar names: report_2023.csv");
     assert_fails(read("x.py"), "similar names: a/x.py, b/x.py");
     assert_fails(run(&scratch, "delete_file", json!({"path": "readme.md"})), "similar names: docs/READ-ME.md");

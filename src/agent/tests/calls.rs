@@ -15,7 +15,7 @@ fn results_and_errors_reach_the_model_and_the_journal() {
     for message in [
         Message::User(prompt),
         Message::Result(ToolResult::new(Status::Error, "other.txt does not exist")),
-        Message::Result(ToolResult::new(Status::Ok, "42")),
+        Message::Result(ToolResult::new(Status::Ok, "[a.txt, 1 line]\n42")),
     ] {
         assert!(rig.script.borrow().messages.contains(&message), "{message:?}");
     }
@@ -144,7 +144,7 @@ fn contents_with_meet(needed: usize, replies: impl IntoIterator<Item = Reply>) -
 fn reads_run_together_but_never_across_a_change() {
     let (meet, read) = (("meet", json!({})), ("read_file", json!({"path": "a"})));
     let step = calls(&[meet.clone(), read.clone(), meet, ("write_file", json!({"path": "a", "content": "new"})), read]);
-    assert_eq!(contents_with_meet(2, [step]), ["2", "old", "2", "Changed a.", "new"]);
+    assert_eq!(contents_with_meet(2, [step]), ["2", "[a, 1 line]\nold", "2", "Changed a.", "[a, 1 line]\nnew"]);
 }
 
 #[test]

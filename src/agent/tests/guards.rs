@@ -14,7 +14,7 @@ fn each_budget_ends_in_a_hand_back() {
         rig.agent.settings.limits = limits;
         let ending = rig.run("Do it.");
         ending.assert_handed_back(reason);
-        assert!(ending.statuses().len() == 2 && ending.answer.contains("read_file path=\"b\": 2"));
+        assert!(ending.statuses().len() == 2 && ending.answer.contains("read_file path=\"b\": [b, 1 line]"));
     }
     let mut rig = Rig::new(&[], [shell("sleep 600"), answer("Again.")]);
     rig.agent.settings.limits.time = Some(Duration::from_millis(200));

@@ -28,7 +28,7 @@ fn a_question_needs_evidence_and_can_change_nothing() {
 
 #[test]
 fn a_change_cannot_end_before_something_changed_and_the_harness_reports_it() {
-    let mut rig = triaged("edit", &[], &[], [shell("true"), write("a.txt", "x"), answer("Done.")]);
+    let mut rig = triaged("edit text", &[], &[], [shell("true"), write("a.txt", "x"), answer("Done.")]);
     rig.run("Create a.txt.").assert_answered("Created a.txt.");
     let answers: Vec<_> = rig.script.borrow().offers.iter().map(|offer| offer.answer).collect();
     assert_eq!(answers, [Answer::Never, Answer::Never, Answer::Only("Done.")]);
@@ -36,11 +36,11 @@ fn a_change_cannot_end_before_something_changed_and_the_harness_reports_it() {
 
 #[test]
 fn a_change_that_is_denied_or_has_no_target_is_handed_back() {
-    let mut denied = triaged("edit", &[], &[], [write("a.txt", "x")]);
+    let mut denied = triaged("edit text", &[], &[], [write("a.txt", "x")]);
     denied.agent.policy.allow = Allow::Read;
     denied.run("Create a.txt.").assert_handed_back("--allow");
     let delete = call("delete_file", json!({"path": "a.txt"}));
-    triaged("edit", &[], &[], [delete]).run("Delete a.txt.").assert_handed_back("a.txt does not exist");
+    triaged("edit text", &[], &[], [delete]).run("Delete a.txt.").assert_handed_back("a.txt does not exist");
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_file_that_the_task_does_not_concern_is_left_alone() {
     let delete = |path: &str| ("delete_file", json!({"path": path}));
     let replies = [calls(&[delete("a.tmp"), delete("keep.txt")]), calls(&[delete("keep.txt")]), answer("Done.")];
     let mut rig =
-        triaged("edit", &[], &[("a.tmp", ""), ("keep.txt", "kept")], replies).answering("targets", &["*.tmp"]);
+        triaged("edit text", &[], &[("a.tmp", ""), ("keep.txt", "kept")], replies).answering("targets", &["*.tmp"]);
     rig.run("Delete the temporary files.").assert_answered("Deleted a.tmp.");
     assert_eq!(rig.scratch.read("keep.txt"), "kept");
 }
@@ -93,7 +93,7 @@ fn named_files_are_read_first_and_paths_are_narrowed() {
     let script = rig.script.borrow();
     assert_eq!(
         script.messages[2..4],
-        [Message::Result(ToolResult::new(Status::Ok, "the fact")), Message::User("Task: See a.txt or new.txt.".into())]
+        [Message::Result(ToolResult::new(Status::Ok, "[d/a.txt, 1 line]\nthe fact")), Message::User("Task: See a.txt or new.txt.".into())]
     );
     assert_eq!(script.offers[0].tools[0].parameters["properties"]["path"], json!({"enum": ["d/a.txt", "new.txt"]}));
     assert_eq!(script.offers[0].thought, Thought::Required);
@@ -108,7 +108,8 @@ fn an_edit_is_rewritten_and_keeps_the_file_s_form() {
         (&long, &window, &long.replace("key150 = 1", "key150 = 2")),
     ] {
         let replies = [write("a.cfg", "key150 = 2"), answer("Done.")];
-        let mut rig = triaged("edit", &[Aid::Rewrite], &[("a.cfg", before)], replies).answering("rewrite", &[written]);
+        let mut rig =
+            triaged("edit text", &[Aid::Rewrite], &[("a.cfg", before)], replies).answering("rewrite", &[written]);
         rig.run("Set key150 to 2 in a.cfg.").assert_answered("Changed a.cfg.");
         assert_eq!(rig.scratch.read("a.cfg"), after);
     }
@@ -130,7 +131,7 @@ fn a_figure_that_no_result_shows_is_doubted_once() {
 
 #[test]
 fn when_the_two_questions_disagree_nothing_is_blocked_or_forced() {
-    let mut rig = triaged("edit", &[], &[], [answer("It is 4.")]).answering("intent", &["information"]);
+    let mut rig = triaged("edit text", &[], &[], [answer("It is 4.")]).answering("intent", &["information"]);
     rig.run("Print it.").assert_answered("It is 4.");
     assert!(rig.offered(0).contains("write_file") && rig.script.borrow().offers[0].answer == Answer::Any);
 }
@@ -150,8 +151,39 @@ fn of_several_named_files_the_source_is_spared_and_no_target_is_forgotten() {
     let replies = [write("from.txt", "x"), call("append_file", json!({"path": "a.txt", "text": "x"})), answer("Done.")];
     let replies =
         replies.into_iter().chain([call("append_file", json!({"path": "b.txt", "text": "x"})), answer("Done.")]);
-    let rig = triaged("edit", &[], &[("from.txt", "kept"), ("a.txt", ""), ("b.txt", "")], replies);
+    let rig = triaged("edit text", &[], &[("from.txt", "kept"), ("a.txt", ""), ("b.txt", "")], replies);
     rig.answering("targets", &["a.txt, b.txt"])
         .run("Add from.txt to a.txt and b.txt.")
         .assert_answered("Changed a.txt, b.txt.");
+}
+
+#[test]
+fn a_fresh_context_answers_a_plain_question_from_little_evidence() {
+    let rig = triaged(
+        "find",
+        &[Aid::Attach, Aid::Rewrite],
+        &[("a.txt", "see b.txt"), ("b.txt", "blue")],
+        [answer(prompt::READY)],
+    );
+    let mut rig = rig.answering("read", &["It is blue."]);
+    rig.run("Which colour does a.txt lead to?").assert_answered("It is blue.");
+    assert!(rig.script.borrow().questions[2].contains("[b.txt, 1 line]\nblue") && !rig.has_seen(prompt::READY));
+}
+
+#[test]
+fn a_task_that_names_no_file_begins_with_its_folder_or_a_search_that_finds_something() {
+    for (task, keyword, expected) in
+        [("What is in d?", "", "d/a\n"), ("Which colour?", "colour", "d/a:1: colour: red\n"), ("Who?", "owner", "")]
+    {
+        let mut rig = triaged("find", &[Aid::Attach], &[("d/a", "colour: red")], [answer("Fine.")])
+            .answering("keyword", &[keyword]);
+        assert_eq!(rig.run(task).results().map(|result| result.content.as_str()).collect::<String>(), expected);
+    }
+}
+
+#[test]
+fn a_replacement_reaches_only_the_files_that_the_task_means() {
+    let replies = [call("replace_all", json!({"old": "Dog", "new": "Hound"})), answer("Done.")];
+    let rig = triaged("rename symbol", &[], &[("a.py", "Dog"), ("d/b.py", "Dog"), ("c.md", "Dog")], replies);
+    rig.answering("targets", &["*.py"]).run("Rename Dog in the code.").assert_answered("Changed a.py, d/b.py.");
 }

@@ -47,7 +47,7 @@ fn a_failed_step_takes_only_the_steps_that_need_it_with_it() {
     let replies = [call("move_file", json!({"path": "gone.txt", "to": "b.txt"})), write("d.txt", ""), answer("Done.")];
     let rig = Rig::new(&[], replies)
         .aided(&[Aid::Split, Aid::Triage])
-        .answering("action", &["move", "create"])
+        .answering("action", &["move file", "create file"])
         .answering("intent", &["modification"; 2]);
     let mut rig = rig.answering("split", &[&format!("- {}", parts.join("\n- "))]);
     let ending = rig.run(parts.join(" ").as_str());
