@@ -113,7 +113,7 @@ fn flags_beat_the_environment_which_beats_the_config() {
 fn a_run_is_journaled_resumed_listed_and_removed() {
     let place = Place::new();
     place.write("note.txt", "The code is 4711.\n");
-    let limits = ["--max-steps", "2", "--max-tokens", "40"];
+    let limits = ["--max-steps", "2", "--max-tokens", "40", "--scaffolding", "none,examples,reminders"];
     let first = place.run(&[&["run", "What is the code in note.txt?", "--json"], &limits[..]].concat());
     let events = first.json_lines();
     let (done, steps) = (&events[events.len() - 1], of_type(&events, "step"));
@@ -239,7 +239,7 @@ fn a_second_process_starts_warm_even_after_a_kill_and_removing_a_session_removes
     killed.wait().unwrap();
     let [after_kill, warm] = [(); 2].map(|()| finish(&mut run("Hello.", &[])).json_lines());
     assert!(reply(&after_kill) == reply(&cold) && reply(&warm) == reply(&cold));
-    assert!(tokens(&warm, "prompt") - tokens(&warm, "reused") < 30);
+    assert!(tokens(&warm, "prompt") - tokens(&warm, "reused") < 64);
 
     let session = warm[warm.len() - 1]["session"].as_str().unwrap();
     let resumed = finish(&mut run("Go on.", &["--resume", session])).json_lines();

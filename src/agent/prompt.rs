@@ -2,14 +2,14 @@
 //!
 //! A small model follows worked examples far better than rules, so the instructions are short.
 
-use crate::chat::Conversation;
+use crate::chat::{Conversation, SIGNATURES_PLACE};
 use crate::config::{Aid, Scaffolding};
 use crate::protocol::{Call, Message, Reply, Status, ToolResult};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub const INSTRUCTIONS: &str = "You are an agent that works on the user's files. You cannot see inside a file until you \
+const INSTRUCTIONS: &str = "You are an agent that works on the user's files. You cannot see inside a file until you \
     read it, so call tools to get the facts and to make changes. When the results are enough, answer briefly.";
 
 pub const CUT_OFF: &str = "Your call was too long and was cut off, so nothing ran. Make a shorter call.";
@@ -28,6 +28,11 @@ pub const UNKNOWN_RESULT: &str =
 
 /// How much of a task is repeated after each step's results.
 const RESTATED_CHARACTERS: usize = 400;
+
+/// Where examples show how to call, one line for each tool serves as well as its schema, at a third of the tokens.
+pub fn instructions(scaffolding: &Scaffolding) -> String {
+    format!("{INSTRUCTIONS}{}", if scaffolding.has(Aid::Examples) { SIGNATURES_PLACE } else { "" })
+}
 
 pub fn today() -> String {
     let now = jiff::ZonedDateTime::now();

@@ -5,7 +5,6 @@ use crate::chat::{Answer, Constraints, Conversation, Form, Thought};
 use crate::config::{Aid, Scaffolding};
 use crate::protocol::{Call, Message, Reply, ToolSpec, Usage};
 use crate::tools::excerpt::terms;
-use crate::units::brief;
 use anyhow::Result;
 use serde_json::Value;
 
@@ -39,7 +38,7 @@ pub fn reply(
         }
     }
     if !is_grounded {
-        let text = constraints.tools.iter().map(signature).collect::<String>() + "Request: " + request;
+        let text = constraints.tools.iter().map(ToolSpec::signature).collect::<String>() + "Request: " + request;
         let names: Vec<&str> = constraints.tools.iter().map(|tool| tool.name.as_str()).chain(["none"]).collect();
         let (fitting, aside) =
             conversation.ask(&question("fit", &text, Form::Choice("Tool:", &names), 60), constraints.stop)?;
@@ -50,12 +49,6 @@ pub fn reply(
     }
     reply.sampled = reply.sampled.filter(|_| reply.calls == written);
     Ok((reply, usage))
-}
-
-fn signature(tool: &ToolSpec) -> String {
-    let parameters: Vec<&str> =
-        tool.parameters["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
-    format!("Tool {}({}): {}\n", tool.name, parameters.join(", "), brief(&tool.description, 200))
 }
 
 /// Drops the optional arguments that the model made up. Says whether the request shows the tool's name and all the others.

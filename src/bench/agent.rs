@@ -90,7 +90,8 @@ impl<'a> AgentBench<'a> {
 
     fn start(&mut self, warm: bool) -> Result<LocalConversation> {
         let model = LocalModel::new(Engine::load(self.model, &self.options)?, None)?;
-        let mut conversation = model.converse(Sampling::default(), prompt::INSTRUCTIONS, &self.tools, drop)?;
+        let mut conversation =
+            model.converse(Sampling::default(), &prompt::instructions(&scaffolding()), &self.tools, drop)?;
         self.sessions += 1;
         prompt::open(&mut conversation, &scaffolding(), Some(&self.sessions.to_string()))?;
         if warm && self.options.reuse {

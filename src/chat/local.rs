@@ -16,6 +16,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+pub const SIGNATURES_PLACE: &str = "{{ signatures }}";
 const TOOLS_PLACE: &str = "{{ tools }}";
 const QUOTED_TOKENS: usize = 8192;
 
@@ -37,7 +38,7 @@ impl LocalModel {
         Ok(Self { engine: Rc::new(RefCell::new(engine)), tokenizer, template, dialect, encoding })
     }
 
-    /// The tools are declared after `instructions`, or where they say `{{ tools }}`.
+    /// The tools are declared after `instructions`, or where they say `{{ tools }}`, or in brief at `{{ signatures }}`.
     /// A tool whose schema is unusable is left out, and `warn` is told.
     pub fn converse(
         &self,
@@ -61,11 +62,20 @@ impl LocalModel {
                 Err(error) => warn(format!("{error:#}")),
             }
         }
-        let (before, after) = instructions.split_once(TOOLS_PLACE).unwrap_or((instructions, ""));
+        let is_brief = instructions.contains(SIGNATURES_PLACE);
+        let (before, after) = instructions
+            .split_once(if is_brief { SIGNATURES_PLACE } else { TOOLS_PLACE })
+            .unwrap_or((instructions, ""));
         let mut system = self.tokenizer.escape(before.trim_end());
         if !declared.is_empty() {
             let specs: Vec<_> = declared.iter().map(|rules| rules.tool.clone()).collect();
-            system.push_trusted("\n\n").push(&self.dialect.declare(&specs, &self.tokenizer));
+            let signatures =
+                || self.tokenizer.escape(specs.iter().map(ToolSpec::signature).collect::<String>().trim_end());
+            system.push_trusted("\n\n").push(&if is_brief {
+                signatures()
+            } else {
+                self.dialect.declare(&specs, &self.tokenizer)
+            });
         }
         system.push(&self.tokenizer.escape(after));
         let turns = self.turns(system);

@@ -9,7 +9,7 @@ mod template;
 mod tests;
 mod turns;
 
-pub use local::{LocalConversation, LocalModel};
+pub use local::{LocalConversation, LocalModel, SIGNATURES_PLACE};
 pub use question::{Brief, Form, Question};
 pub use template::Template;
 

@@ -49,7 +49,9 @@ impl Loaded {
     pub fn conversation(&self, session: Option<&str>) -> Result<LocalConversation> {
         let tools = declared_tools(tools::builtin().iter().map(|tool| tool.spec()).collect(), &self.scaffolding);
         let mut conversation =
-            self.model.converse(self.sampling, prompt::INSTRUCTIONS, &tools, |text| print::warning(&text))?;
+            self.model.converse(self.sampling, &prompt::instructions(&self.scaffolding), &tools, |text| {
+                print::warning(&text)
+            })?;
         prompt::open(&mut conversation, &self.scaffolding, session)?;
         Ok(conversation)
     }
@@ -106,7 +108,7 @@ pub fn sandbox_settings(setup: &Setup, args: &SandboxArgs) -> SandboxSettings {
         output_bytes: number(args.shell_output, config.shell_output)
             .map_or(default.output_bytes, |megabytes| megabytes * 1_000_000),
         processes: number(args.shell_processes, config.shell_processes).unwrap_or(default.processes),
-        state: setup.home.folders(),
+        state: setup.home.places(),
         home: default.home.clone(),
     }
 }

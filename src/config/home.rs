@@ -49,8 +49,10 @@ impl Home {
         self.data.join("evals")
     }
 
-    pub fn folders(&self) -> Vec<PathBuf> {
-        vec![self.config.clone(), self.data.clone(), self.cache.clone()]
+    /// The folders, and the private parts of them, for when one of the folders is itself the workspace.
+    pub fn places(&self) -> Vec<PathBuf> {
+        let folders = [&self.config, &self.data, &self.cache].map(PathBuf::clone);
+        [folders, [self.config_file(), self.sessions(), self.state()]].concat()
     }
 
     pub fn history_file(&self) -> PathBuf {

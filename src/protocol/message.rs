@@ -10,6 +10,19 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
+impl ToolSpec {
+    /// One line that names its parameters and says what it does.
+    pub fn signature(&self) -> String {
+        let parameters = self.parameters["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+        format!(
+            "Tool {}({}): {}\n",
+            self.name,
+            parameters.collect::<Vec<_>>().join(", "),
+            brief(&self.description, 200)
+        )
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub name: String,

@@ -93,7 +93,10 @@ fn named_files_are_read_first_and_paths_are_narrowed() {
     let script = rig.script.borrow();
     assert_eq!(
         script.messages[2..4],
-        [Message::Result(ToolResult::new(Status::Ok, "[d/a.txt, 1 line]\nthe fact")), Message::User("Task: See a.txt or new.txt.".into())]
+        [
+            Message::Result(ToolResult::new(Status::Ok, "[d/a.txt, 1 line]\nthe fact")),
+            Message::User("Task: See a.txt or new.txt.".into())
+        ]
     );
     assert_eq!(script.offers[0].tools[0].parameters["properties"]["path"], json!({"enum": ["d/a.txt", "new.txt"]}));
     assert_eq!(script.offers[0].thought, Thought::Required);

@@ -19,7 +19,16 @@ pub fn command(script: &str, view: &View, network: bool) -> Result<Command> {
     command.args(["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]).args(network.then_some("--share-net"));
     command.args(["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc"]);
     let mut emptied = Vec::new();
-    for (path, access) in &view.rules {
+    // A mount point can't be renamed, so the folders above a protected path become ones too.
+    let mut rules = view.rules.clone();
+    for (path, _) in view.rules.iter().filter(|(_, access)| **access < Access::Write) {
+        rules.extend(
+            path.ancestors()
+                .filter(|folder| view.access(folder) == Access::Write)
+                .map(|folder| (folder.into(), Access::Write)),
+        );
+    }
+    for (path, access) in &rules {
         match access {
             Access::Write => command.arg("--bind").args([path, path]),
             Access::Read => command.arg("--ro-bind").args([path, path]),
@@ -29,6 +38,9 @@ pub fn command(script: &str, view: &View, network: bool) -> Result<Command> {
             }
             Access::Hidden => command.args(["--ro-bind", "/dev/null"]).arg(path),
         };
+    }
+    for (link, target) in view.links.iter().filter(|(link, _)| view.access(link) == Access::Hidden) {
+        command.arg("--symlink").args([target, link]);
     }
     // Many programs write to /tmp whatever TMPDIR says, so the empty one stays writable.
     for path in emptied.into_iter().filter(|path| *path != "/tmp") {

@@ -11,6 +11,7 @@ mod seatbelt;
 mod seccomp;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+mod toolchains;
 mod variables;
 mod view;
 
@@ -19,6 +20,7 @@ pub use view::Access;
 
 use crate::config::SandboxName;
 use anyhow::{Context, Result, bail};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -76,8 +78,9 @@ const JAILS: &[(SandboxName, Jail)] = &[
 
 pub struct Sandbox {
     pub settings: SandboxSettings,
-    workspace: PathBuf,
-    temporary: tempfile::TempDir,
+    view: View,
+    variables: Vec<(OsString, OsString)>,
+    _temporary: tempfile::TempDir,
     jail: Option<Jail>,
 }
 
@@ -88,8 +91,15 @@ impl Sandbox {
             path.metadata().with_context(|| format!("can't open {} to the sandbox", path.display()))?;
         }
         let temporary = crate::files::private_temporary_folder().context("can't make a temporary folder")?;
+        let inside = temporary.path().canonicalize()?;
+        // What is not there can't be hidden, and a command could make it.
+        for folder in settings.state.iter().filter(|path| path.starts_with(workspace) && path.extension().is_none()) {
+            let _ = crate::files::create_private_folder(folder);
+        }
+        let (view, variables) =
+            (View::new(&settings, workspace, &inside), variables::scrubbed(&settings, workspace, &inside));
         let (wanted, mut sandbox) =
-            (settings.kind, Self { settings, workspace: workspace.into(), temporary, jail: None });
+            (settings.kind, Self { settings, view, variables, _temporary: temporary, jail: None });
         let mut failure = anyhow::anyhow!("this system has no such sandbox");
         for (_, jail) in JAILS.iter().filter(|(name, _)| [SandboxName::Auto, *name].contains(&wanted)) {
             match sandbox.probe(*jail) {
@@ -107,7 +117,7 @@ impl Sandbox {
     }
 
     fn probe(&self, jail: Jail) -> Result<()> {
-        let output = jail("exit 0", &self.view(Access::Write)?, self.settings.network)?.output()?;
+        let output = jail("exit 0", &self.view.now(Access::Write), self.settings.network)?.output()?;
         anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
         Ok(())
     }
@@ -130,19 +140,14 @@ impl Sandbox {
     /// The command that runs `script`, as the first of a `Family`.
     pub fn command(&self, script: &str, workspace: Access) -> Result<Command> {
         let mut command = match self.jail {
-            Some(jail) => jail(script, &self.view(workspace)?, self.settings.network)?,
+            Some(jail) => jail(script, &self.view.now(workspace), self.settings.network)?,
             None => shell(script),
         };
         if self.settings.kind != SandboxName::Off {
-            command.env_clear().envs(variables::scrubbed(&self.settings, &self.temporary.path().canonicalize()?));
+            command.env_clear().envs(self.variables.clone());
         }
-        command.current_dir(&self.workspace);
+        command.current_dir(&self.view.workspace);
         Ok(command)
-    }
-
-    /// Worked out for each command, since the one before may have made a repository.
-    fn view(&self, access: Access) -> Result<View> {
-        Ok(View::new(&self.settings, &self.workspace, access, &self.temporary.path().canonicalize()?))
     }
 }
 

@@ -39,7 +39,7 @@ pub fn command(script: &str, view: &View, network: bool) -> Result<Command> {
 #[test]
 fn a_path_is_a_parameter_and_the_nearer_rule_comes_later() {
     let rules = [("/a".into(), Access::Hidden), ("/a/\"b)".into(), Access::Write)].into();
-    let command = command("ls", &View { rules, workspace: "/a/\"b)".into() }, false).unwrap();
+    let command = command("ls", &View { rules, ..View::default() }, false).unwrap();
     let arguments: Vec<_> = command.get_args().map(|argument| argument.to_str().unwrap()).collect();
     assert_eq!(arguments[..4], ["-D", "P0=/a", "-D", "P1=/a/\"b)"]);
     assert!(

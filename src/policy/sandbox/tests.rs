@@ -129,7 +129,27 @@ fn git_cargo_and_python_work_and_bubblewrap_protects_git_s_hooks() {
         let script = "git add . && git -c user.name=t -c user.email=t@example.com commit -qm first \
             && cargo run --quiet --offline && python3 -c 'import tempfile; tempfile.mkstemp(); print(6 * 7)'";
         assert_eq!(run(&sandbox, script).unwrap(), "built\n42\n", "{kind:?}");
-        assert_eq!(run(&sandbox, "touch .git/hooks/pre-commit").is_err(), kind == SandboxName::Bubblewrap);
+        run(&sandbox, "git worktree add -q tree").unwrap();
+        run(&self::sandbox(SandboxSettings { kind, ..SandboxSettings::default() }, &scratch.path("tree")), "git log")
+            .unwrap();
+        for script in ["touch .git/hooks/pre-commit", "mv .git aside"] {
+            assert_eq!(run(&sandbox, script).is_err(), kind == SandboxName::Bubblewrap);
+        }
+    }
+}
+
+#[test]
+fn a_linked_toolchain_works_and_no_link_that_a_command_makes_opens_anything() {
+    for kind in KINDS {
+        let scratch = scratch();
+        std::os::unix::fs::symlink(scratch.path("../home/.cargo/bin"), scratch.path("../home/.nvm")).unwrap();
+        assert_eq!(
+            run(&sandbox(settings(&scratch, kind), &scratch.path("")), "cat ../home/.nvm/tool").unwrap(),
+            "program"
+        );
+        let at_home = sandbox(settings(&scratch, kind), &scratch.path("../home"));
+        std::os::unix::fs::symlink(".ssh", scratch.path("../home/miniconda3")).unwrap();
+        run(&at_home, "cat miniconda3/id").unwrap_err();
     }
 }
 

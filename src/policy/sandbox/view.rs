@@ -1,37 +1,13 @@
 //! Which paths a command may read and write. Every kind of sandbox enforces this one description.
 
-use super::SandboxSettings;
+use super::{SandboxSettings, toolchains};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// Where other users and running programs keep their files and sockets.
 const SHARED: &[&str] = &["/home", "/root", "/Users", "/tmp", "/var/tmp", "/var/folders", "/run"];
-/// What compilers and interpreters need of the home folder. None of it holds credentials.
-const TOOLCHAINS: &[&str] = &[
-    ".cargo/bin",
-    ".cargo/git",
-    ".cargo/registry",
-    ".rustup",
-    ".local/bin",
-    ".local/lib",
-    ".local/share/mise",
-    ".local/share/pipx",
-    ".local/share/uv/python",
-    ".local/share/uv/tools",
-    ".asdf",
-    ".nvm",
-    ".pyenv",
-    ".rbenv",
-    ".sdkman",
-    "anaconda3",
-    "miniconda3",
-    "miniforge3",
-    "go/pkg/mod",
-];
-/// System files that may be links into a hidden folder.
-const SYSTEM: &[&str] = &["/etc/resolv.conf", "/run/current-system"];
 /// What git would later run outside the sandbox.
-const GIT_PROGRAMS: &[&str] = &[".git/hooks", ".git/config"];
+const GIT_PROGRAMS: &[&str] = &[".git/hooks", ".git/config", ".git/modules"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
@@ -40,45 +16,60 @@ pub enum Access {
     Write,
 }
 
+#[derive(Clone, Default)]
 pub struct View {
     /// All is readable but for these, of which the nearest above a path counts. A folder comes before what is in it.
     pub rules: BTreeMap<PathBuf, Access>,
+    /// Names in hidden folders by which readable places are known, each with where it leads.
+    pub links: BTreeMap<PathBuf, PathBuf>,
     pub workspace: PathBuf,
 }
 
 impl View {
-    pub fn new(settings: &SandboxSettings, workspace: &Path, access: Access, temporary: &Path) -> Self {
-        let mut view = Self { rules: BTreeMap::new(), workspace: workspace.into() };
+    /// Links are followed now and never again, so that no command can widen the view of the next.
+    pub fn new(settings: &SandboxSettings, workspace: &Path, temporary: &Path) -> Self {
+        let mut view = Self { workspace: workspace.into(), ..Self::default() };
         let home = settings.home.as_ref().and_then(|home| home.canonicalize().ok()).filter(|home| home != "/");
+        let holds_home = |path: &Path| {
+            home.as_ref().is_some_and(|home| path.canonicalize().is_ok_and(|path| home.starts_with(path)))
+        };
         view.set(SHARED, Access::Hidden);
         view.set(&home, Access::Hidden);
-        view.set([workspace], access);
-        if let Some(home) = &home {
-            if home.starts_with(workspace) {
-                view.set([home], access);
-                view.set(private_entries(home), Access::Hidden);
-            }
-            view.open(TOOLCHAINS.iter().map(|path| home.join(path)));
-            view.open([home.join(".cargo/config.toml")].into_iter().filter(|path| holds_no_token(path)));
+        view.set([workspace], Access::Write);
+        if let Some(home) = home.as_ref().filter(|_| holds_home(workspace)) {
+            view.set([home], Access::Write);
+            view.set(private_entries(home), Access::Hidden);
         }
-        let is_narrow =
-            |path: &PathBuf| path.is_absolute() && !home.as_ref().is_some_and(|home| home.starts_with(path));
-        let programs = std::env::var_os("PATH").unwrap_or_default();
-        view.open(std::env::split_paths(&programs).filter(|path| path.ends_with("bin")).filter(is_narrow));
-        view.open(SYSTEM);
-        view.open(
-            workspace.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned).filter(is_narrow),
-        );
-        // A link could lead anywhere, and following it would open that place.
-        let is_own = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real == *path);
-        view.set(GIT_PROGRAMS.iter().map(|path| workspace.join(path)).filter(is_own), Access::Read);
-        view.set(
-            settings.state.iter().filter(|path| path.canonicalize().is_ok_and(|path| path != workspace)),
-            Access::Hidden,
-        );
+        view.set(&settings.write, Access::Write);
+        view.open(toolchains::readable(home.as_deref(), workspace).into_iter().filter(|path| !holds_home(path)));
+        for path in toolchains::credentials(home.as_deref()).iter().chain(&settings.state) {
+            if let Ok(path) = path.canonicalize()
+                && view.access(&path) != Access::Hidden
+            {
+                // A rule for this very path is the workspace's, or the user's own.
+                view.rules.entry(path).or_insert(Access::Hidden);
+            }
+        }
         view.set([temporary], Access::Write);
         view.open(&settings.read);
-        view.set(&settings.write, Access::Write);
+        view
+    }
+
+    /// For one command, which may do `access` to the workspace. The one before may have made a repository.
+    pub fn now(&self, access: Access) -> Self {
+        let mut view = self.clone();
+        if access < Access::Write
+            && let Some(rule) = view.rules.get_mut(&self.workspace)
+        {
+            *rule = access;
+        }
+        let pointer = Some(self.workspace.join(".git")).filter(|path| path.is_file());
+        for path in GIT_PROGRAMS.iter().map(|path| self.workspace.join(path)).chain(pointer) {
+            if view.access(&path) == Access::Write {
+                view.rules.entry(path).or_insert(Access::Read);
+            }
+        }
+        view.rules.retain(|path, _| path.canonicalize().is_ok_and(|real| real == *path));
         view
     }
 
@@ -93,9 +84,16 @@ impl View {
 
     /// Makes readable those of `paths` that are hidden.
     fn open(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
-        let paths = paths.into_iter().filter_map(|path| path.as_ref().canonicalize().ok());
-        let hidden: Vec<_> = paths.filter(|path| self.access(path) == Access::Hidden).collect();
-        self.set(hidden, Access::Read);
+        for given in paths {
+            let (given, Ok(real)) = (given.as_ref(), given.as_ref().canonicalize()) else { continue };
+            if given.is_absolute() && given != real && self.access(given) == Access::Hidden {
+                let first_link = given.ancestors().filter(|path| path.is_symlink()).last();
+                self.links.extend(first_link.and_then(|link| Some((link.into(), link.canonicalize().ok()?))));
+            }
+            if self.access(&real) == Access::Hidden {
+                self.rules.insert(real, Access::Read);
+            }
+        }
     }
 }
 
@@ -104,9 +102,4 @@ fn private_entries(home: &Path) -> Vec<PathBuf> {
     let mut entries = crate::files::entries(home).unwrap_or_default();
     entries.retain(|path| path.file_name().is_some_and(|name| name == "Library" || name.as_encoded_bytes()[0] == b'.'));
     entries
-}
-
-/// Cargo's config names the mirror whose cache it needs, but may hold a registry's token too.
-fn holds_no_token(path: &Path) -> bool {
-    std::fs::read_to_string(path).is_ok_and(|text| !text.contains("token") && !text.contains('@'))
 }
