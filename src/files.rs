@@ -15,6 +15,13 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// By whole seconds, where the file system keeps no finer time.
+    pub fn is_older_than(&self, time: std::time::SystemTime) -> bool {
+        let time = time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+        let seconds = self.changed.0 + if self.changed.1 == 0 { 2 } else { 0 };
+        (seconds, self.changed.1) < (time.as_secs() as i64, time.subsec_nanos().into())
+    }
+
     pub fn of(path: &Path) -> Option<Self> {
         let status = path.symlink_metadata().ok()?;
         Some(Self {

@@ -74,6 +74,8 @@ impl Action {
             (Self::Count, _) => Some(&["shell"]),
             (Self::Calculate, true) => Some(&["calculate"]),
             (Self::Run, true) => Some(&["shell"]),
+            (Self::Rename | Self::Move, true) => Some(&["move_file"]),
+            (Self::Copy, true) => Some(&["copy_file"]),
             _ => None,
         }
     }

@@ -2,7 +2,7 @@
 
 use super::halt::{Halt, HandBack};
 use crate::protocol::Usage;
-use crate::units::count;
+use crate::units::{count, rounded};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
@@ -82,6 +82,8 @@ impl<'a> Meter<'a> {
         self.tokens += usage.generated_tokens;
         usage.reused_tokens = self.first_reuse.take().unwrap_or(usage.reused_tokens);
         usage += std::mem::take(&mut self.aside);
+        [usage.prefill_ms, usage.decode_ms, usage.grammar_ms] =
+            [usage.prefill_ms, usage.decode_ms, usage.grammar_ms].map(rounded);
         (self.steps, usage)
     }
 

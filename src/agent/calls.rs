@@ -101,7 +101,6 @@ impl Run<'_> {
             let (workspace, paths) = (&self.agent.toolbox.environment.workspace, cleared.changes.clone());
             let ((), changed) =
                 self.tracker.watch(workspace, &paths, || run(std::slice::from_mut(&mut cleared), self.stop));
-            self.agent.changed_files.extend(changed.iter().cloned());
             cleared.entry.changed = changed;
         }
         self.report(cleared)

@@ -4,11 +4,14 @@ use crate::files::Stamp;
 use crate::policy::{Workspace, walk};
 use crate::protocol::{FileChange, How};
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime};
 use twox_hash::XxHash3_64;
 
 const WATCHED_ENTRIES: usize = 100_000;
 /// Bytes that one survey reads, to tell a changed file from one that was only touched.
 const HASHED_BYTES: u64 = 32 << 20;
+/// How far file times can be behind the clock.
+const CLOCK_LAG: Duration = Duration::from_millis(50);
 const HASHED_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
@@ -33,7 +36,7 @@ impl ChangeTracker {
     /// Runs `work`, which is known to change `paths`, and gives the paths that changed meanwhile.
     pub fn watch<T>(&mut self, workspace: &Workspace, paths: &[String], work: impl FnOnce() -> T) -> (T, Vec<String>) {
         let new: Vec<_> = paths.iter().filter(|path| self.named.insert((*path).clone())).collect();
-        let before = self.survey(workspace);
+        let mut before = self.survey(workspace);
         let first = self.first.get_or_insert_with(|| before.clone());
         // What the user changed between two calls is not the task's doing, and nor is a file that is newly watched.
         let outside = differences(&self.latest, &before).into_iter().map(|change| change.path);
@@ -45,8 +48,15 @@ impl ChangeTracker {
             };
         }
         self.latest = before.clone();
-        let result = work();
+        let (started, result) = (SystemTime::now() - CLOCK_LAG, work());
         self.latest = self.survey(workspace);
+        // An old file that appears was only ignored until now.
+        for (path, print) in &self.latest {
+            if print.stamp.is_older_than(started) && !before.contains_key(path) {
+                before.insert(path.clone(), *print);
+                self.first.get_or_insert_default().insert(path.clone(), *print);
+            }
+        }
         (result, differences(&before, &self.latest).into_iter().map(|change| change.path).collect())
     }
 
@@ -67,9 +77,12 @@ impl ChangeTracker {
         let walked =
             walk(workspace.root()).build().skip(1).take(WATCHED_ENTRIES).flatten().map(ignore::DirEntry::into_path);
         let (mut survey, mut budget) = (Survey::new(), HASHED_BYTES);
-        for path in self.named.iter().map(|name| workspace.root().join(name)).chain(walked) {
+        for path in self.named.iter().chain(self.latest.keys()).map(|name| workspace.root().join(name)).chain(walked) {
             let (Some(stamp), Ok(status)) = (Stamp::of(&path), path.symlink_metadata()) else { continue };
             let name = workspace.relative(&path) + if status.is_dir() { "/" } else { "" };
+            if survey.contains_key(&name) {
+                continue;
+            }
             let hash = match self.latest.get(&name).filter(|known| known.stamp == stamp) {
                 _ if status.is_dir() => Some(0),
                 Some(known) => known.hash,

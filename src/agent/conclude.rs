@@ -35,7 +35,8 @@ impl Run<'_> {
                 let kind = if self.agent.has(Aid::Triage) { Kind::Known(Action::Edit) } else { Kind::Unknown };
                 answer = self.try_again(&text, kind)?;
             } else if !self.passes_verification(&answer)? {
-                if doubted {
+                // A change is never made again on a mere doubt.
+                if doubted || !self.tracker.changes().is_empty() {
                     let missing = format!("evidence for the answer \"{}\"", brief(&answer, 200));
                     return Err(HandBack::stuck("the answer could not be verified", missing).into());
                 }

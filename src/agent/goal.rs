@@ -6,13 +6,13 @@ use super::ledger::Entry;
 use super::mentions::Mentions;
 use super::menu::{Menu, Next};
 use super::run::Run;
+use super::scope::Targets;
 use super::{prompt, steering};
 use crate::chat::{Answer, Constraints, Thought};
 use crate::config::{Aid, Allow};
 use crate::policy::Access;
 use crate::protocol::{Call, Event, Finish, Reply, Status, Usage};
 use anyhow::Result;
-use globset::GlobSet;
 use std::collections::BTreeSet;
 
 /// Replies in a row that may be objected to.
@@ -63,7 +63,7 @@ pub struct Goal {
     /// Files to which the whole goal has been applied.
     pub rewritten: BTreeSet<String>,
     /// What the model takes it to change, once it has been asked.
-    pub targets: Option<GlobSet>,
+    pub targets: Option<Targets>,
     objections: usize,
     idle_steps: usize,
 }
@@ -142,7 +142,11 @@ impl Run<'_> {
     fn step(&mut self, goal: &mut Goal) -> Result<Option<Reply>> {
         self.meter.check()?;
         self.make_room()?;
-        let (mut reply, usage) = self.reply(&self.menu(goal))?;
+        let menu = self.menu(goal);
+        if menu.tools.is_empty() && menu.answer == Answer::Never {
+            return Err(self.stuck(goal, "no tool is left to try").into());
+        }
+        let (mut reply, usage) = self.reply(&menu)?;
         goal.next = Next::Free;
         let objection =
             if reply.finish == Finish::Stop && !reply.broken_call { self.review(goal, &mut reply)? } else { None };
@@ -232,6 +236,9 @@ impl Run<'_> {
         match goal.kind {
             Kind::Explore => Next::Plan,
             kind if kind.is_change() && !self.has_changed(goal) => Next::Change,
+            kind if kind.is_command() && self.entries(goal).iter().all(|entry| entry.needs < Allow::All) => {
+                Next::OneOf(&["shell"])
+            }
             _ if !self.agent.has(Aid::Split) && goal.doubts.insert("circles") => Next::Plan,
             _ => Next::Answer,
         }

@@ -76,9 +76,7 @@ pub fn are_alike(one: &Call, other: &Call) -> bool {
         };
         let arguments =
             call.arguments.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), plain(value)));
-        arguments
-            .filter(|(name, value)| !matches!((*name, value.as_str()), ("path", "" | ".") | ("start", "1")))
-            .collect()
+        arguments.filter(|(name, value)| !matches!((*name, value.as_str()), ("path", "" | "."))).collect()
     }
     one.name == other.name && essence(one) == essence(other)
 }

@@ -25,12 +25,15 @@ impl Mentions {
         let unusual = files.iter().filter(|name| !name.chars().all(is_path_character)).filter_map(|name| {
             let spelt = [name.as_str(), base_name(name)]
                 .into_iter()
-                .find(|spelt| lowered.contains(&spelt.to_ascii_lowercase()))?;
+                .find(|spelt| !spelt.chars().all(is_path_character) && lowered.contains(&spelt.to_ascii_lowercase()))?;
             let start = lowered.find(&spelt.to_ascii_lowercase())?;
             Some((start..start + spelt.len(), vec![name.clone()]))
         });
         let mut found: Vec<_> = unusual.collect();
         let taken: Vec<_> = found.iter().map(|(place, _)| place.clone()).collect();
+        found.retain(|(place, _)| {
+            !taken.iter().any(|other| other != place && other.start <= place.start && place.end <= other.end)
+        });
         for word in text.split(|character| !is_path_character(character)) {
             let start = word.as_ptr().addr() - text.as_ptr().addr();
             let word = word.trim_end_matches('.').trim_start_matches("./");

@@ -9,7 +9,8 @@ use super::{declared_tools, prompt, steering};
 use crate::chat::{Answer, Thought};
 use crate::config::{Aid, Allow};
 use crate::protocol::ToolSpec;
-use serde_json::json;
+use crate::tools::excerpt::is_abridged;
+use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
 /// With more files than this, a path is not held to the list of them.
@@ -36,9 +37,20 @@ pub struct Menu {
 impl Run<'_> {
     /// What a goal's first reply has to be.
     pub fn opening(&self, goal: &Goal) -> Next {
-        let is_plain = self.agent.has(Aid::Narrowing) && self.input.is_none() && goal.named.absent.is_empty();
-        let tools =
-            goal.kind.action().filter(|_| is_plain).and_then(|action| action.opening(!goal.named.files.is_empty()));
+        let is_all_given =
+            goal.named.files.is_empty() && self.input.as_deref().is_some_and(|input| !is_abridged(input));
+        if self.agent.has(Aid::Narrowing)
+            && is_all_given
+            && matches!(goal.kind.action(), Some(Action::Find | Action::Explain | Action::List))
+        {
+            return Next::Answer;
+        }
+        let is_plain = self.agent.has(Aid::Narrowing) && self.input.is_none();
+        let tools = goal
+            .kind
+            .action()
+            .filter(|action| is_plain && (goal.named.absent.is_empty() || action.arranges()))
+            .and_then(|action| action.opening(!goal.named.files.is_empty()));
         let can_call = |tools: &&[&str]| {
             goal.kind.is_command() || self.agent.toolbox.needs(tools[0]) <= Some(self.agent.policy.allow)
         };
@@ -61,8 +73,13 @@ impl Run<'_> {
                 Kind::Known(action) if is_on_track => action.tools().contains(&name) || needs.is_none(),
                 Kind::Known(action) => action.is_change() || needs != Some(Allow::Edit),
             };
-            // A question is not worth asking the user's leave for.
-            let is_handy = !goal.kind.is_question() || needs <= Some(agent.policy.allow);
+            // A question is not worth asking the user's leave for, and a small model gives up after a denial.
+            let is_detour = goal.kind.is_question()
+                || agent.has(Aid::Narrowing)
+                    && needs == Some(Allow::All)
+                    && !goal.kind.is_command()
+                    && agent.policy.approver.is_none();
+            let is_handy = !is_detour || needs <= Some(agent.policy.allow);
             let by_next = match next {
                 Next::Free => true,
                 Next::Answer => false,
@@ -122,9 +139,8 @@ impl Run<'_> {
                 "read_file" | "edit_file" => paths.iter().collect(),
                 "list_dir" => folders.iter().collect(),
                 "move_file" | "copy_file" if goal.kind.action().is_some_and(Action::arranges) => {
-                    let places = destinations(&goal.named);
-                    if !places.is_empty() {
-                        tool.parameters["properties"]["to"] = json!({"enum": places});
+                    if let Some(schema) = destination(goal).filter(|_| self.entries(goal).iter().all(Entry::is_ok)) {
+                        tool.parameters["properties"]["to"] = schema;
                     }
                     paths.union(&folders).collect()
                 }
@@ -138,9 +154,22 @@ impl Run<'_> {
     }
 }
 
-/// Where the goal could mean a file to go: a new name that it gives, or a folder that it names. Nothing, if it has neither.
-fn destinations(named: &Mentions) -> BTreeSet<String> {
-    let folders = named.folders.iter().map(|folder| format!("{folder}/"));
-    let inside = folders.clone().flat_map(|folder| named.absent.iter().map(move |name| format!("{folder}{name}")));
-    inside.chain(folders).chain(named.absent.iter().cloned()).collect()
+/// The schema of where a file goes: to a new name that the goal gives, or into a folder.
+fn destination(goal: &Goal) -> Option<Value> {
+    let Mentions { files, folders, absent, .. } = &goal.named;
+    // A name in quotes or joined to another script may be longer than the part of it that was recognised.
+    let is_whole = |name: &String| goal.text.contains(&format!(" {name}")) && !goal.text.contains(['"', '\'', '“']);
+    let is_move = goal.kind.action() == Some(Action::Move);
+    if files.is_empty() && !is_move || !absent.iter().all(is_whole) {
+        return None;
+    }
+    let folders = folders.iter().map(|folder| format!("{folder}/"));
+    let inside = folders.clone().flat_map(|folder| absent.iter().map(move |name| format!("{folder}{name}")));
+    let places: BTreeSet<_> =
+        inside.chain(folders.filter(|_| !files.is_empty())).chain(absent.iter().cloned()).collect();
+    if places.is_empty() {
+        is_move.then(|| json!({"type": "string", "pattern": "^[^\"\n]*/$"}))
+    } else {
+        Some(json!({"enum": places}))
+    }
 }

@@ -5,6 +5,7 @@ mod attach;
 mod budget;
 mod calls;
 mod changes;
+mod claims;
 mod conclude;
 mod goal;
 mod halt;
@@ -17,6 +18,7 @@ mod questions;
 mod review;
 mod rewrite;
 mod run;
+mod scope;
 pub mod single;
 mod steering;
 #[cfg(test)]
@@ -33,7 +35,6 @@ use crate::protocol::{Event, Message, Outcome, Plan, Status, ToolResult, ToolSpe
 use crate::tools::{RESULT_BYTES, Toolbox};
 use anyhow::Result;
 use run::Run;
-use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 
 /// Shows events to the user.
@@ -56,6 +57,8 @@ pub struct Task {
     pub input: Option<String>,
     /// Whether a plan must be approved before anything changes.
     pub plan_first: bool,
+    /// Whether this is the session's unfinished task again, of which a part may be done.
+    pub is_resumed: bool,
 }
 
 impl From<&str> for Task {
@@ -81,7 +84,11 @@ pub struct Agent {
     situation: Vec<String>,
     /// That of the latest task, if it had one.
     plan: Option<Plan>,
-    changed_files: BTreeSet<String>,
+    tasks: usize,
+    /// The latest answer, for fresh contexts to know what "that" means.
+    last_answer: String,
+    /// Whether the latest task ended with a question to the user.
+    awaits_answer: bool,
 }
 
 /// What a conversation must declare: the tools, and those that steer the loop.
@@ -100,7 +107,7 @@ impl Agent {
         settings: Settings,
         journal: Journal,
     ) -> Result<Self> {
-        let (final_model, history, calls, situation, plan, changed_files) = Default::default();
+        let (final_model, history, calls, situation, plan, tasks, last_answer, awaits_answer) = Default::default();
         let mut agent = Self {
             conversation,
             final_model,
@@ -112,7 +119,9 @@ impl Agent {
             calls,
             situation,
             plan,
-            changed_files,
+            tasks,
+            last_answer,
+            awaits_answer,
         };
         // Digits can cost a token a byte, and a result must leave room for the steps around it.
         agent.toolbox.environment.result_bytes = RESULT_BYTES.min(agent.room()?.capacity().max(600) * 5 / 6);
@@ -182,9 +191,10 @@ impl Agent {
     /// What an event does to the session, whether it happens now or is read from a journal.
     fn apply(&mut self, event: &Event) -> Result<()> {
         match event {
-            Event::Task { .. } => self.plan = None,
+            Event::Task { .. } => (self.plan, self.tasks, self.awaits_answer) = (None, self.tasks + 1, false),
+            Event::ToolResult { result, .. } if result.content == prompt::UNANSWERED => self.awaits_answer = true,
             Event::Plan(plan) => self.plan = Some(plan.clone()),
-            Event::Done { changes, .. } => self.changed_files.extend(changes.iter().map(|change| change.path.clone())),
+            Event::Done { outcome: Outcome::Answered, answer, .. } => self.last_answer = prompt::earlier(answer),
             Event::Compaction(compaction) => {
                 self.situation.clear();
                 self.replace_history(compaction.messages.clone())?;

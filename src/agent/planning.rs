@@ -39,6 +39,16 @@ impl Run<'_> {
         self.walk(plan)
     }
 
+    /// Goes on with what an earlier run left of its plan.
+    pub fn take_up(&mut self, mut plan: Plan) -> Result<String> {
+        plan.steps
+            .iter_mut()
+            .filter(|step| step.status != Progress::Done)
+            .for_each(|step| step.status = Progress::Pending);
+        self.emit(Event::Plan(plan.clone()))?;
+        self.walk(plan)
+    }
+
     /// `text` in parts that can stand alone: each names a file.
     fn split(&mut self, text: &str) -> Result<Vec<String>> {
         let mut parts: Vec<String> = Vec::new();
@@ -93,14 +103,20 @@ impl Run<'_> {
     fn walk(&mut self, mut plan: Plan) -> Result<String> {
         let (mut answers, mut failure) = (Vec::new(), None);
         for index in 0..plan.steps.len() {
-            let PlanStep { text, after, .. } = plan.steps[index].clone();
-            plan.steps[index].status = if after.iter().any(|number| plan.steps[number - 1].status != Progress::Done) {
+            let PlanStep { text, after, status: Progress::Pending } = plan.steps[index].clone() else { continue };
+            plan.steps[index].status = if after
+                .iter()
+                .any(|number| plan.steps.get(number.wrapping_sub(1)).is_some_and(|step| step.status != Progress::Done))
+            {
                 Progress::Skipped
             } else {
                 self.note(format!("{}\n{}", prompt::ONE_STEP, prompt::task(&text)))?;
                 let kind = self.triage(&text)?;
                 match self.pursue(self.goal(&text, kind)).map_err(|error| error.downcast::<Halt>()) {
                     Ok(answer) => {
+                        if !answer.is_empty() {
+                            self.agent.last_answer = prompt::earlier(&answer);
+                        }
                         answers.push(answer);
                         Progress::Done
                     }

@@ -23,6 +23,7 @@ pub const UNSUPPORTED: &str = "The results don't support that answer. Look again
 pub const DONE: &str = "Done.";
 /// Says that a fresh context can now write the answer, which takes its place.
 pub const READY: &str = "The results answer this.";
+pub const UNANSWERED: &str = "the user has not answered yet";
 pub const UNKNOWN_RESULT: &str =
     "the run ended before this call's result was recorded, so it may or may not have taken effect";
 
@@ -65,6 +66,10 @@ pub fn task(text: &str) -> String {
 pub fn reminder(text: &str) -> String {
     let kept: String = text.chars().take(RESTATED_CHARACTERS).collect();
     task(&if kept.len() < text.len() { kept + "…" } else { kept })
+}
+
+pub fn earlier(answer: &str) -> String {
+    format!("Earlier you said: {}\n\n", crate::units::brief(&answer.replace('\n', " "), RESTATED_CHARACTERS))
 }
 
 pub fn objection(reason: &str) -> String {

@@ -3,12 +3,12 @@
 use super::action::{Action, LABELS};
 use super::goal::Kind;
 use super::run::Run;
+use super::scope::Targets;
 use crate::chat::{Brief, Form, Question};
 use crate::config::Aid;
 use crate::protocol::Event;
 use crate::units::brief;
 use anyhow::Result;
-use globset::{GlobBuilder, GlobSet};
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
@@ -83,14 +83,9 @@ impl Run<'_> {
     }
 
     /// The files that `goal` changes, as names or patterns.
-    pub fn targets(&mut self, goal: &str) -> Result<GlobSet> {
-        let list = self
-            .ask("targets", &format!("Request: {}", quoted(goal)), Form::Line("Changes:"), 100)?
-            .unwrap_or_default();
-        let glob = |item: &str| {
-            GlobBuilder::new(&format!("**/{}", item.trim().trim_end_matches('.'))).case_insensitive(true).build().ok()
-        };
-        Ok(GlobSet::new(list.split([',', '，']).filter_map(glob)).unwrap_or_default())
+    pub fn targets(&mut self, goal: &str) -> Result<Targets> {
+        let list = self.ask("targets", &format!("Request: {}", quoted(goal)), Form::Line("Changes:"), 100)?;
+        Ok(Targets::parse(&list.unwrap_or_default()))
     }
 
     pub fn is_supported(&mut self, evidence: &str, answer: &str) -> Result<bool> {

@@ -28,8 +28,17 @@ impl Run<'_> {
         let is_first = self.entries(goal).iter().all(|entry| entry.call.name != call.name);
         match (call.name.as_str(), original) {
             _ if !self.agent.has(Aid::Rewrite) => Ok(None),
-            ("edit_file" | "write_file", Some((path, Some(text)))) => self.retype(goal, path, &text, call.text("old")),
-            ("write_file", Some((path, None))) if !self.facts(goal, path).is_empty() => self.compose(goal, path),
+            ("edit_file" | "write_file", Some((path, Some(text)))) => {
+                match self.retype(goal, path, &text, call.text("old"))? {
+                    None if call.name == "write_file" && text.len() > self.environment().result_bytes => Err(self
+                        .stuck(goal, &format!("{path} is too long to be written anew from the part that was read"))
+                        .into()),
+                    edit => Ok(edit),
+                }
+            }
+            ("edit_file" | "write_file", Some((path, None))) if !self.facts(goal, path).is_empty() => {
+                self.compose(goal, path)
+            }
             ("calculate", _) if is_first => self.formulate(goal),
             ("shell", _) if goal.kind.action() == Some(Action::Count) && is_first => {
                 let command = self.ask("tally", &format!("Request: {}", goal.text), Form::Line("Command:"), 80)?;
@@ -92,7 +101,8 @@ impl Run<'_> {
         let before = lines[part.clone()].concat();
         let fence = fence_for(&before);
         let request = format!(
-            "{}{path}:\n{fence}\n{}\n{fence}\nRequest: {}",
+            "{}{}{path}:\n{fence}\n{}\n{fence}\nRequest: {}",
+            self.agent.last_answer,
             self.facts(goal, path),
             before.trim_end_matches('\n'),
             goal.text
@@ -105,6 +115,9 @@ impl Run<'_> {
         let after =
             [&lines[..part.start].concat(), written.trim_end_matches('\n'), ending, &lines[part.end..].concat()]
                 .concat();
+        if after == text && !self.has_changed(goal) {
+            return Err(self.stuck(goal, &format!("the model finds nothing to change in {path}")).into());
+        }
         let Some((old, new)) = smallest_edit(&text, &after) else { return Ok(None) };
         goal.rewritten.insert(path.into());
         Ok(Some(Call { name: "edit_file".into(), arguments: json!({"path": path, "old": old, "new": new}) }))

@@ -2,9 +2,11 @@
 
 use super::budget::Meter;
 use super::changes::ChangeTracker;
+use super::goal::Kind;
 use super::halt::Halt;
 use super::ledger::Ledger;
 use super::{Agent, Observer, Task, prompt};
+use crate::config::Aid;
 use crate::protocol::{Event, FileChange, Outcome};
 use crate::tools::{self, Environment};
 use anyhow::Result;
@@ -49,8 +51,15 @@ impl<'a> Run<'a> {
     }
 
     pub fn carry_out(mut self, task: &Task) -> Result<Outcome> {
-        let work =
-            self.open(task).and_then(|()| self.follow_plan(task.plan_first)).and_then(|answer| self.conclude(answer));
+        let (unfinished, is_sequel) =
+            (self.agent.plan.clone().filter(|_| task.is_resumed), task.is_resumed || self.agent.awaits_answer);
+        let work = self.open(task).and_then(|()| match unfinished {
+            Some(plan) if self.agent.has(Aid::Split) => self.take_up(plan),
+            // Triage would judge these words alone, and force again a change that may have been made.
+            _ if is_sequel && !task.plan_first => self.pursue(self.goal(self.task, Kind::Unknown)),
+            _ => self.follow_plan(task.plan_first),
+        });
+        let work = work.and_then(|answer| self.conclude(answer));
         let (outcome, text) = match work.map_err(|error| error.downcast::<Halt>()) {
             Ok(answer) => (Outcome::Answered, answer),
             Err(Ok(Halt::Interrupted(text))) => (Outcome::Interrupted, text),

@@ -2,6 +2,7 @@
 
 use super::calls::failure;
 use super::halt::HandBack;
+use super::prompt;
 use super::run::Run;
 use crate::protocol::{Call, Event, Plan, PlanStep, Progress, Status, ToolResult, ToolSpec};
 use crate::tools::{spec_of, validate};
@@ -73,7 +74,7 @@ impl Run<'_> {
             None => {
                 let hand_back =
                     HandBack::new("only you can supply a fact", question, "give the answer as the next task");
-                (ToolResult::new(Status::Error, "the user has not answered yet"), Some(hand_back))
+                (ToolResult::new(Status::Error, prompt::UNANSWERED), Some(hand_back))
             }
         }
     }

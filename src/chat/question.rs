@@ -23,7 +23,7 @@ pub enum Form<'a> {
     List(usize),
     /// These very pieces, as a list: the model only chooses before which of them a new item begins.
     Cuts(&'a [&'a str]),
-    /// Text between an opening that is given and the first closing.
+    /// Text between an opening that is given and the last closing.
     Between(&'a str, &'a str),
 }
 
@@ -53,7 +53,7 @@ impl Form<'_> {
                 format!("start: TEXT\nTEXT: {}{}", literal(&format!("- {}", pieces[0])), rest.collect::<String>())
             }
             Self::Between(opening, closing) => {
-                format!("start: {} body\nbody[lazy]: /(?s:.*)/ {}", literal(opening), literal(closing))
+                format!("start: {} BODY\nBODY: /(?s:.*)/ {} /(?s:.{{0,200}})/", literal(opening), literal(closing))
             }
         }
     }
@@ -61,7 +61,7 @@ impl Form<'_> {
     /// The answer in a finished reply.
     pub(super) fn read(&self, text: &str) -> Option<String> {
         match self {
-            Self::Between(opening, closing) => Some(text.strip_prefix(opening)?.strip_suffix(closing)?.into()),
+            Self::Between(opening, closing) => Some(text.strip_prefix(opening)?.rsplit_once(closing)?.0.into()),
             Self::Choice(lead, _) | Self::Line(lead) => Some(text.strip_prefix(lead)?.trim().into()),
             _ => Some(text.trim().into()),
         }

@@ -18,7 +18,8 @@ pub fn once(setup: &Setup, args: &RunArgs) -> Result<Outcome> {
     let last_task =
         earlier.iter().rev().find_map(|event| if let Event::Task { text, .. } = event { Some(text) } else { None });
     let text = args.task.as_ref().or(last_task).map_or("Go on.", String::as_str).into();
-    let task = Task { text, input: input::piped(args.stdin)?, plan_first: args.agent.plan };
+    let task =
+        Task { text, input: input::piped(args.stdin)?, plan_first: args.agent.plan, is_resumed: args.task.is_none() };
     let mut terminal = Terminal::default();
     let mut show = |event: &Event| match event {
         _ if !args.json => terminal.show(event),
@@ -26,6 +27,10 @@ pub fn once(setup: &Setup, args: &RunArgs) -> Result<Outcome> {
         Event::Done { outcome: Outcome::Failed, answer, .. } => print::json(event).map(|()| print::error(answer)),
         _ => print::json(event),
     };
+    if let Some(done @ Event::Done { outcome: Outcome::Answered, .. }) = earlier.last().filter(|_| task.is_resumed) {
+        print::aside_line(print::DIM, "Its last task is finished. To go on, give a new one.");
+        return show(done).map(|()| Outcome::Answered);
+    }
     interrupt::during(|stop| session.agent.run(&task, stop, &mut show))
 }
 

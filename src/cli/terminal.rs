@@ -55,7 +55,8 @@ impl Terminal {
             Event::ToolCall { call, .. } => print::aside_line(CYAN, &format!("> {}", call.describe(LINE_CHARACTERS))),
             Event::Preview { text, .. } => show_preview(text),
             Event::ToolResult { result, .. } => show_result(result),
-            Event::Rewind { reason } => {
+            // Only text that the user has seen needs taking back.
+            Event::Rewind { reason } if !self.streamed.is_empty() => {
                 self.end_line()?;
                 print::aside_line(YELLOW, &format!("Dropped that reply: {reason}."));
             }
@@ -101,8 +102,8 @@ impl Terminal {
             (_, unseen) => print::line(unseen)?,
         }
         if self.steps > 0 {
-            let Usage { prompt_tokens, reused_tokens, generated_tokens, decode_ms, .. } = self.usage;
-            let speed = if decode_ms > 0.0 { generated_tokens as f64 * 1e3 / decode_ms } else { 0.0 };
+            let Usage { prompt_tokens, reused_tokens, generated_tokens, side_tokens, decode_ms, .. } = self.usage;
+            let speed = if decode_ms > 0.0 { (generated_tokens + side_tokens) as f64 * 1e3 / decode_ms } else { 0.0 };
             let steps = count(self.steps, "step");
             print::aside_line(
                 DIM,
@@ -148,6 +149,6 @@ fn show_result(result: &ToolResult) {
         Status::Denied => (YELLOW, "denied: "),
     };
     let lines = result.content.lines().count();
-    let size = if lines > 1 { format!(" ({lines} lines)") } else { String::new() };
+    let size = if lines > 1 && !result.content.starts_with('[') { format!(" ({lines} lines)") } else { String::new() };
     print::aside_line(style, &format!("  {label}{}{size}", brief(&result.content, LINE_CHARACTERS)));
 }

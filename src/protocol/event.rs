@@ -22,8 +22,8 @@ pub struct Usage {
 impl Usage {
     /// This work as part of another reply's: it counts only in the side tokens and the time.
     pub fn as_aside(self) -> Self {
-        let (side_tokens, prefill_ms) = (self.generated_tokens, self.prefill_ms + self.decode_ms);
-        Self { side_tokens, prefill_ms, grammar_ms: self.grammar_ms, ..Self::default() }
+        let Self { generated_tokens: side_tokens, prefill_ms, decode_ms, grammar_ms, .. } = self;
+        Self { side_tokens, prefill_ms, decode_ms, grammar_ms, ..Self::default() }
     }
 }
 

@@ -24,7 +24,7 @@ fn each_budget_ends_in_a_hand_back() {
 #[test]
 fn circling_leads_to_a_new_plan_and_then_to_a_hand_back() {
     let plan = call("plan", json!({"steps": [{"text": "Think again"}]}));
-    let alike = [read("a"), read("./a"), call("read_file", json!({"start": 1, "path": "a"})), read("a")];
+    let alike = [read("a"), read("./a"), read("a "), read("a")];
     let mut rig = Rig::new(&[("a", "1")], alike.into_iter().chain([plan, read("a"), read("nothing")]));
     rig.run("Do it.").assert_handed_back("brought nothing new");
     assert!(rig.offered(3).contains("read_file") && rig.offered(4) == "plan" && rig.offered(5).contains("read_file"));
@@ -116,4 +116,11 @@ fn a_missing_fact_is_asked_of_the_user_or_handed_back() {
     let unattended = Rig::new(&[], replies).run("Book it.");
     unattended.assert_handed_back("Missing: Which city?");
     assert_eq!(unattended.statuses(), [Status::Error, Status::Denied]);
+}
+
+#[test]
+fn a_file_that_only_comes_into_or_goes_out_of_sight_has_not_changed() {
+    let mut rig = Rig::new(&[(".gitignore", "a"), ("a", ""), ("b", "")], [write(".gitignore", "b"), answer("Done.")]);
+    std::thread::sleep(Duration::from_millis(100));
+    rig.run("Do it.").assert_answered("Done.\n\nChanged .gitignore.");
 }

@@ -58,7 +58,7 @@ fn a_repeated_call_is_rewound_and_leaves_only_an_answer() {
     assert!(!rig.has_seen("./a"));
     assert_eq!(
         ending.count(
-            |event| matches!(event, Event::Step { n: 2, usage } if usage.side_tokens == 10 && usage.prefill_ms == 1.0)
+            |event| matches!(event, Event::Step { n: 2, usage } if usage.side_tokens == 10 && usage.decode_ms == 2.0)
         ),
         1
     );
@@ -74,9 +74,9 @@ fn a_repeated_failure_is_tried_another_way() {
 #[test]
 fn a_file_that_the_task_does_not_concern_is_left_alone() {
     let delete = |path: &str| ("delete_file", json!({"path": path}));
-    let replies = [calls(&[delete("a.tmp"), delete("keep.txt")]), calls(&[delete("keep.txt")]), answer("Done.")];
+    let replies = [calls(&[delete("a.tmp"), delete("keep.txt")]), write("keep.txt", ""), answer("Done.")];
     let mut rig =
-        triaged("edit text", &[], &[("a.tmp", ""), ("keep.txt", "kept")], replies).answering("targets", &["*.tmp"]);
+        triaged("delete file", &[], &[("a.tmp", ""), ("keep.txt", "kept")], replies).answering("targets", &["*.tmp"]);
     rig.run("Delete the temporary files.").assert_answered("Deleted a.tmp.");
     assert_eq!(rig.scratch.read("keep.txt"), "kept");
 }
@@ -146,7 +146,7 @@ fn a_claim_in_answer_to_a_question_opens_the_tools_and_never_forces_a_change() {
         triaged("find", &[], &[("a.txt", "b a")], replies).answering("claim", &["change"; 2]).run("Sort a.txt.")
     };
     run(vec![write("a.txt", "a b"), answer("Done.")]).assert_answered("Changed a.txt.");
-    run(vec![answer("It is sorted.")]).assert_answered("It is sorted.\n\nNo file was changed.");
+    run(vec![answer("It is sorted.")]).assert_answered("It is sorted.\n\nNo file was seen to change during this task.");
 }
 
 #[test]
@@ -189,4 +189,41 @@ fn a_replacement_reaches_only_the_files_that_the_task_means() {
     let replies = [call("replace_all", json!({"old": "Dog", "new": "Hound"})), answer("Done.")];
     let rig = triaged("rename symbol", &[], &[("a.py", "Dog"), ("d/b.py", "Dog"), ("c.md", "Dog")], replies);
     rig.answering("targets", &["*.py"]).run("Rename Dog in the code.").assert_answered("Changed a.py, d/b.py.");
+}
+
+#[test]
+fn a_file_that_is_named_to_be_spared_or_edited_is_not_deleted() {
+    let delete = |path: &str| ("delete_file", json!({"path": path}));
+    let (files, both) = ([("a.log", ""), ("keep.log", "")], calls(&[delete("keep.log"), delete("a.log")]));
+    let rig = triaged("delete file", &[], &files, [both.clone(), answer("Done.")]);
+    rig.answering("targets", &["*.log, not keep.log"])
+        .run("Delete the logs but keep.log.")
+        .assert_answered("Deleted a.log.");
+    triaged("delete text", &[], &files, vec![both; 4])
+        .run("Remove Ben from keep.log.")
+        .assert_handed_back("does not ask");
+}
+
+#[test]
+fn a_resumed_plan_skips_what_is_done() {
+    let append = |path: &str| [call("append_file", json!({"path": path, "text": "x"})), answer("Done.")];
+    let rig = Rig::new(&[], ["a.txt", "b.txt"].map(append).concat()).aided(&[Aid::Split]);
+    let (mut rig, task) =
+        (rig.answering("split", &["- Add x to a.txt,\n- and to b.txt."]), "Add x to a.txt, and to b.txt.");
+    rig.agent.settings.limits.steps = 2;
+    rig.run(task).assert_handed_back("2 steps");
+    rig.run(Task { is_resumed: true, ..Task::from(task) }).assert_answered("Done.\n\nCreated b.txt.");
+}
+
+#[test]
+fn a_figure_from_nowhere_is_not_written_but_asked_for() {
+    let replies = [
+        write("a.txt", "555-1234"),
+        call("ask_user", json!({"question": "Which?"})),
+        write("a.txt", "555-0199"),
+        answer("Done."),
+    ];
+    let mut rig = triaged("create file", &[Aid::Grounding], &[], replies).attended(&["555-0199"]);
+    rig.run("Save my number in a.txt.").assert_answered("Created a.txt.");
+    assert_eq!((rig.offered(1), rig.scratch.read("a.txt")), ("calculate ask_user".into(), "555-0199".into()));
 }
