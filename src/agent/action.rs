@@ -7,6 +7,8 @@ pub enum Action {
     List,
     Count,
     Calculate,
+    /// General knowledge, unless the workspace has something on it.
+    Recall,
     Chat,
     Run,
     Edit,
@@ -26,7 +28,7 @@ pub const LABELS: [(&str, Action); 18] = [
     ("list", Action::List),
     ("count", Action::Count),
     ("calculate", Action::Calculate),
-    ("general knowledge", Action::Chat),
+    ("general knowledge", Action::Recall),
     ("chat", Action::Chat),
     ("run", Action::Run),
     ("edit text", Action::Edit),
@@ -46,6 +48,10 @@ impl Action {
         self.arranges() || matches!(self, Self::Edit | Self::Append | Self::Replace | Self::Create)
     }
 
+    pub fn needs_evidence(self) -> bool {
+        !matches!(self, Self::Recall | Self::Chat)
+    }
+
     /// Whether it handles files whole, without regard to what is in them.
     pub fn arranges(self) -> bool {
         matches!(self, Self::Rename | Self::Move | Self::Copy | Self::Delete)
@@ -54,7 +60,9 @@ impl Action {
     /// The tools that are offered until one of them fails.
     pub fn tools(self) -> &'static [&'static str] {
         match self {
-            Self::Find | Self::Explain | Self::List | Self::Chat => &["read_file", "grep", "find_files", "list_dir"],
+            Self::Find | Self::Explain | Self::List | Self::Recall | Self::Chat => {
+                &["read_file", "grep", "find_files", "list_dir"]
+            }
             Self::Count => &["read_file", "grep", "find_files", "list_dir", "shell"],
             Self::Calculate => &["read_file", "grep", "calculate"],
             Self::Run => &["read_file", "find_files", "list_dir", "shell"],

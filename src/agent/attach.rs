@@ -32,7 +32,7 @@ impl Run<'_> {
                 Some(Action::Find | Action::Explain | Action::List) if !named.folders.is_empty() => {
                     self.call_for(goal, "list_dir", &named.folders)
                 }
-                Some(Action::Find | Action::Explain | Action::Edit) => self.search_for(goal),
+                Some(Action::Find | Action::Explain | Action::Recall | Action::Edit) => self.search_for(goal),
                 _ => Ok(()),
             },
             _ => Ok(()),

@@ -1,6 +1,5 @@
 //! Checks what an answer says against what happened.
 
-use super::action::Action;
 use super::goal::Goal;
 use super::menu::Next;
 use super::run::{Run, paragraphs};
@@ -24,10 +23,10 @@ impl Run<'_> {
             .text("content")
             .filter(|content| !content.contains(char::is_alphabetic) && content.trim().lines().count() == 1)?;
         let figure = self.unshown(goal, value).filter(|figure| figure.len() > 1 && goal.doubts.insert("number"))?;
-        goal.next = Next::OneOf(if self.entries(goal).is_empty() {
-            &[steering::ASK, "calculate"]
+        goal.next = Next::OneOf(if self.shown_figures().is_empty() {
+            &[steering::ASK]
         } else {
-            &["calculate", "shell"]
+            &["calculate", "shell", steering::ASK]
         });
         Some(format!("no result shows the figure {figure}"))
     }
@@ -63,7 +62,7 @@ impl Run<'_> {
 
     /// A figure of `answer` that the model was never shown.
     fn unshown(&self, goal: &Goal, answer: &str) -> Option<String> {
-        if !self.agent.has(Aid::Grounding) || goal.kind.action() == Some(Action::Chat) {
+        if !self.agent.has(Aid::Grounding) || goal.kind.action().is_some_and(|action| !action.needs_evidence()) {
             return None;
         }
         let known = self.shown_figures();

@@ -202,8 +202,10 @@ impl Run<'_> {
                 }
                 goal.withheld.extend((goal.kind != Kind::Unknown).then(|| entry.call.name.clone()));
             }
+            let needs_it =
+                entry.needs == Allow::Edit || goal.kind.action() == Some(Action::Edit) && goal.named.files.is_empty();
             if goal.kind.is_change()
-                && entry.needs == Allow::Edit
+                && needs_it
                 && let Some(path) = self.absent_target(goal, entry)
             {
                 return Err(HandBack {

@@ -37,12 +37,14 @@ pub struct Menu {
 impl Run<'_> {
     /// What a goal's first reply has to be.
     pub fn opening(&self, goal: &Goal) -> Next {
-        let is_all_given =
-            goal.named.files.is_empty() && self.input.as_deref().is_some_and(|input| !is_abridged(input));
-        if self.agent.has(Aid::Narrowing)
-            && is_all_given
-            && matches!(goal.kind.action(), Some(Action::Find | Action::Explain | Action::List))
-        {
+        let (named, has_looked) = (&goal.named, !self.entries(goal).is_empty());
+        let is_all_given = named.files.is_empty() && self.input.as_deref().is_some_and(|input| !is_abridged(input));
+        let is_ready = match goal.kind.action() {
+            Some(Action::Find | Action::Explain | Action::List) if is_all_given => true,
+            Some(Action::Recall | Action::Chat) => !has_looked,
+            _ => !named.files.is_empty() && named.absent.is_empty() && self.reading(goal).is_some(),
+        };
+        if is_ready && self.agent.has(Aid::Narrowing) {
             return Next::Answer;
         }
         let is_plain = self.agent.has(Aid::Narrowing) && self.input.is_none();
@@ -101,7 +103,7 @@ impl Run<'_> {
             kind if kind.is_change() && self.has_changed(goal) => Answer::Only(prompt::DONE),
             kind if kind.is_change() || kind == Kind::Explore => Answer::Never,
             kind if kind.is_command() && entries.iter().all(|entry| entry.needs < Allow::All) => Answer::Never,
-            Kind::Known(action) if action != Action::Chat && !has_evidence => Answer::Never,
+            Kind::Known(action) if action.needs_evidence() && !has_evidence => Answer::Never,
             _ if self.reading(goal).is_some() => Answer::Only(prompt::READY),
             _ => Answer::Any,
         };

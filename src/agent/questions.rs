@@ -67,6 +67,8 @@ impl Run<'_> {
         let Some((_, action)) = LABELS.into_iter().find(|(word, _)| Some(*word) == label) else {
             return Ok(Kind::Unknown);
         };
+        let action =
+            if action.needs_evidence() || self.mentions(text).files.is_empty() { action } else { Action::Explain };
         let agrees = action == Action::Run
             || action.is_change()
                 == (self.choose("intent", &request, "It asks for", &["information", "modification"])?

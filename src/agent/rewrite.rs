@@ -68,9 +68,15 @@ impl Run<'_> {
         };
         let found: Vec<_> = self.entries(goal).iter().filter(|entry| entry.is_ok()).collect();
         let is_whole = !found.iter().any(|entry| excerpt::is_abridged(&entry.result.content));
+        // A question that led to no file may be about the date.
+        let is_loose = goal.named.is_empty()
+            && goal.named.folders.is_empty()
+            && found.iter().all(|entry| entry.call.name != "grep");
+        let today = if is_loose { prompt::today() + "\n\n" } else { String::new() };
         let evidence: String = found.into_iter().map(labelled).collect();
         let applies = self.agent.has(Aid::Rewrite) && is_plain && is_whole && !goal.doubts.contains("reading");
-        (applies && (1..=WHOLE_BYTES).contains(&evidence.len())).then(|| format!("{evidence}Question: {}", goal.text))
+        (applies && (1..=WHOLE_BYTES).contains(&evidence.len()))
+            .then(|| format!("{today}{evidence}Question: {}", goal.text))
     }
 
     fn compose(&mut self, goal: &Goal, path: &str) -> Result<Option<Call>> {

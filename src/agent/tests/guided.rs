@@ -225,5 +225,5 @@ fn a_figure_from_nowhere_is_not_written_but_asked_for() {
     ];
     let mut rig = triaged("create file", &[Aid::Grounding], &[], replies).attended(&["555-0199"]);
     rig.run("Save my number in a.txt.").assert_answered("Created a.txt.");
-    assert_eq!((rig.offered(1), rig.scratch.read("a.txt")), ("calculate ask_user".into(), "555-0199".into()));
+    assert_eq!((rig.offered(1), rig.scratch.read("a.txt")), ("ask_user".into(), "555-0199".into()));
 }
