@@ -1,10 +1,11 @@
 //! Checks what an answer says against what happened.
 
+use super::action::Action;
 use super::goal::Goal;
 use super::menu::Next;
 use super::run::{Run, paragraphs};
 use super::{prompt, steering};
-use crate::config::Aid;
+use crate::config::{Aid, Allow};
 use crate::protocol::{Call, Message, ToolResult};
 use anyhow::Result;
 use fancy_regex::Regex;
@@ -33,7 +34,9 @@ impl Run<'_> {
 
     pub fn doubt_figures(&self, goal: &mut Goal, answer: &str) -> Option<String> {
         let figure = self.ungrounded(goal, answer).filter(|_| goal.doubts.insert("number"))?;
-        goal.next = Next::OneOf(&["calculate", "shell", "grep"]);
+        // What a program does is found by running it, not by a formula.
+        let is_about_code = goal.kind.action() == Some(Action::Explain) && self.agent.policy.allow == Allow::All;
+        goal.next = Next::OneOf(if is_about_code { &["shell", "grep"] } else { &["calculate", "shell", "grep"] });
         Some(format!("no result shows the figure {figure}"))
     }
 

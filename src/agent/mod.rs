@@ -15,6 +15,7 @@ mod menu;
 mod planning;
 pub mod prompt;
 mod questions;
+mod retyping;
 mod review;
 mod rewrite;
 mod run;

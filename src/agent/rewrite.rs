@@ -5,6 +5,7 @@ use super::action::Action;
 use super::goal::Goal;
 use super::ledger::Entry;
 use super::prompt;
+use super::retyping::{part_to_retype, restore_omissions, smallest_edit};
 use super::run::Run;
 use crate::chat::Form;
 use crate::config::Aid;
@@ -12,12 +13,9 @@ use crate::protocol::Call;
 use crate::tools::{Original, excerpt};
 use anyhow::Result;
 use serde_json::json;
-use std::ops::Range;
 
-/// Of a longer file, only the lines around the place are retyped.
-const WHOLE_BYTES: usize = 1500;
-const LINES_BEFORE: usize = 4;
-const LINES_AFTER: usize = 10;
+/// More evidence than this would cost too much to read a second time.
+const READING_BYTES: usize = 1500;
 
 impl Run<'_> {
     /// The call to make in place of `call`, if a fresh context finds better arguments for it.
@@ -51,7 +49,8 @@ impl Run<'_> {
     /// What a fresh context needs to answer a plain question, if that is little. Amid examples and calls, a small
     /// model often answers from the last result alone.
     pub fn reading(&self, goal: &Goal) -> Option<String> {
-        let is_plain = matches!(goal.kind.action(), Some(Action::Find | Action::List)) && self.input.is_none();
+        let is_plain =
+            matches!(goal.kind.action(), Some(Action::Find | Action::List | Action::Recall)) && self.input.is_none();
         let labelled = |entry: &Entry| {
             let subject = entry
                 .call
@@ -75,8 +74,10 @@ impl Run<'_> {
         let today = if is_loose { prompt::today() + "\n\n" } else { String::new() };
         let evidence: String = found.into_iter().map(labelled).collect();
         let applies = self.agent.has(Aid::Rewrite) && is_plain && is_whole && !goal.doubts.contains("reading");
-        (applies && (1..=WHOLE_BYTES).contains(&evidence.len()))
-            .then(|| format!("{today}{evidence}Question: {}", goal.text))
+        (applies
+            && (evidence.len() <= READING_BYTES
+                && (!evidence.is_empty() || goal.kind.action() == Some(Action::Recall))))
+        .then(|| format!("{today}{evidence}Question: {}", goal.text))
     }
 
     fn compose(&mut self, goal: &Goal, path: &str) -> Result<Option<Call>> {
@@ -117,6 +118,7 @@ impl Run<'_> {
         let Some(written) = self.ask("rewrite", &request, form, before.len() + goal.text.len() + 400)? else {
             return Ok(None);
         };
+        let Some(written) = restore_omissions(&before, &written, part.len() == lines.len()) else { return Ok(None) };
         let ending = &before[before.trim_end_matches('\n').len()..];
         let after =
             [&lines[..part.start].concat(), written.trim_end_matches('\n'), ending, &lines[part.end..].concat()]
@@ -150,44 +152,4 @@ impl Run<'_> {
 
 fn fence_for(text: &str) -> String {
     (3..).map(|length| "`".repeat(length)).find(|fence| !text.contains(fence)).unwrap_or_default()
-}
-
-fn part_to_retype(lines: &[&str], goal: &str, old: Option<&str>) -> Option<Range<usize>> {
-    let size = |part: &Range<usize>| lines[part.clone()].iter().map(|line| line.len()).sum::<usize>();
-    if (1..=WHOLE_BYTES).contains(&size(&(0..lines.len()))) {
-        return Some(0..lines.len());
-    }
-    let place = *excerpt::related(lines, &format!("{goal} {}", old.unwrap_or_default()), 1).first()?;
-    Some(place.saturating_sub(LINES_BEFORE)..lines.len().min(place + LINES_AFTER))
-        .filter(|part| size(part) <= 2 * WHOLE_BYTES)
-}
-
-/// The fewest whole lines that stand in `before` only once, and what they become.
-fn smallest_edit<'a>(before: &'a str, after: &'a str) -> Option<(&'a str, &'a str)> {
-    let [old, new] = [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let mut head = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
-    let mut tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(old, new)| old == new).count();
-    while before != after {
-        let [start, end] = [&old[..head], &old[old.len() - tail..]].map(|lines| lines.concat().len());
-        let part = &before[start..before.len() - end];
-        if !part.trim().is_empty() && before.find(part) == before.rfind(part) {
-            return Some((part, &after[start..after.len() - end]));
-        }
-        if head > 0 { head -= 1 } else { tail = tail.checked_sub(1)? }
-    }
-    None
-}
-
-#[test]
-fn the_smallest_edit_is_unique_and_gives_the_new_text() {
-    for (before, after, old) in [
-        ("a\nx\nb\nx\n", "a\nx\nb\ny\n", "b\nx\n"),
-        ("a\nb", "a\nb\nc", "b"),
-        ("a\nb\n", "new\na\nb\n", "a\n"),
-        ("a\na\na\n", "a\na\n", "a\na\na\n"),
-    ] {
-        let edit = smallest_edit(before, after).unwrap();
-        assert_eq!((edit.0, before.replacen(edit.0, edit.1, 1)), (old, after.into()));
-    }
-    assert_eq!(smallest_edit("same", "same"), None);
 }

@@ -154,17 +154,8 @@ fn write(
         grammars.compile(&format!("start: value\n{}", rules.text)).unwrap()
     });
     let (prompt, sampler) = (&engine.tokenizer().encode_text(prompt).unwrap(), &mut Sampler::new(sampling));
-    let request = Request {
-        prompt,
-        max_tokens,
-        grammar,
-        sampler,
-        stop: &AtomicBool::new(false),
-        transcript: None,
-        hints: &[],
-        script: None,
-        ends_loops: false,
-    };
+    let stop = AtomicBool::new(false);
+    let request = Request { grammar, ..Request::new(prompt, max_tokens, sampler, &stop) };
     engine.generate(request, &mut |_| Ok(())).unwrap()
 }
 

@@ -14,7 +14,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 pub enum Case {
-    Task(task::TaskCase),
+    Task(Box<task::TaskCase>),
     Calls(bfcl::CallCase),
 }
 
@@ -32,7 +32,7 @@ impl Case {
             return Ok(Self::Calls(serde_json::from_value(value)?));
         }
         let case: task::TaskCase = serde_json::from_value(value)?;
-        case.validate().map(|()| Self::Task(case))
+        case.validate().map(|()| Self::Task(case.into()))
     }
 }
 
