@@ -176,8 +176,11 @@ impl Run<'_> {
 
     fn reply(&mut self, menu: &Menu) -> Result<(Reply, Usage)> {
         let max_tokens = self.meter.allowance(self.agent.settings.limits.reply_tokens);
-        let constraints =
-            Constraints { tools: &menu.tools, answer: menu.answer, thought: menu.thought, max_tokens, stop: self.stop };
+        let constraints = Constraints {
+            answer: menu.answer,
+            thought: menu.thought,
+            ..Constraints::free(&menu.tools, max_tokens, self.stop)
+        };
         self.agent.conversation.reply(&constraints, &mut |event| match event {
             // Dictated words only tell the harness that the model is ready.
             Event::Text { .. } if matches!(menu.answer, Answer::Only(_)) && menu.thought == Thought::Never => Ok(()),

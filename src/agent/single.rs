@@ -13,6 +13,8 @@ pub const INSTRUCTIONS: &str = "You are good at choosing functions. You get a qu
     required parameter, say so too.\n\n{{ tools }}\nWhen no tool fits, reply: The query cannot be answered with the provided tools.";
 /// The words in which SmolLM2 was trained to refuse.
 const NO_TOOL_FITS: &str = "The query cannot be answered with the provided tools.";
+/// Log-odds against calling. A small model calls a tool that doesn't fit far more often than it refuses one that does.
+const CAUTION: f32 = 1.35;
 /// Words that begin alike for this long count as forms of one word.
 const STEM_CHARACTERS: usize = 4;
 
@@ -25,6 +27,7 @@ pub fn reply(
 ) -> Result<(Reply, Usage)> {
     if scaffolding.has(Aid::Narrowing) {
         (constraints.answer, constraints.thought) = (Answer::Only(NO_TOOL_FITS), Thought::Never);
+        constraints.answer_bias = CAUTION;
     }
     conversation.append(Message::User(request.into()))?;
     let (mut reply, mut usage) = conversation.reply(&constraints, &mut |_| Ok(()))?;

@@ -3,7 +3,7 @@
 use super::dialect::{self, Dialect};
 use super::reply::{self, CallRules, VisibleText};
 use super::turns::Turns;
-use super::{Brief, Constraints, Conversation, Question, Room, Template};
+use super::{Answer, Brief, Constraints, Conversation, Question, Room, Template};
 use crate::config::DialectName;
 use crate::engine::{Engine, Generation, Matcher, Request, Sampler, Sampling, Transcript, Update};
 use crate::protocol::{Event, Finish, Message, Reply, Sampled, ToolSpec, Usage};
@@ -200,6 +200,12 @@ impl LocalConversation {
         notify: &mut dyn FnMut(Update) -> Result<()>,
     ) -> Result<Generation> {
         let (prompt, grammar) = (self.turns.prompt()?, Some(self.grammar(constraints)?));
+        let favoured_start = match constraints.answer {
+            Answer::Only(text) => {
+                self.model.tokenizer.encode_text(text)?.first().map(|token| (*token, constraints.answer_bias))
+            }
+            _ => None,
+        };
         let plain = Request::new(&prompt, constraints.max_tokens, &mut self.sampler, constraints.stop);
         let request = Request {
             grammar,
@@ -207,6 +213,7 @@ impl LocalConversation {
             hints: &self.quoted_results,
             script,
             ends_loops: true,
+            favoured_start,
             ..plain
         };
         self.model.engine.borrow_mut().generate(request, notify)

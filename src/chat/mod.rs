@@ -39,6 +39,8 @@ pub struct Constraints<'a> {
     /// The declared tools that it may call, whose schemas may be narrower than the declared ones. With none, it answers.
     pub tools: &'a [ToolSpec],
     pub answer: Answer,
+    /// Log-odds in favour of an `Answer::Only` over a call.
+    pub answer_bias: f32,
     pub thought: Thought,
     pub max_tokens: usize,
     pub stop: &'a AtomicBool,
@@ -46,7 +48,7 @@ pub struct Constraints<'a> {
 
 impl<'a> Constraints<'a> {
     pub fn free(tools: &'a [ToolSpec], max_tokens: usize, stop: &'a AtomicBool) -> Self {
-        Self { tools, answer: Answer::Any, thought: Thought::Optional, max_tokens, stop }
+        Self { tools, answer: Answer::Any, answer_bias: 0.0, thought: Thought::Optional, max_tokens, stop }
     }
 }
 

@@ -230,6 +230,21 @@ fn a_step_can_narrow_a_schema_and_dictate_the_answer_and_the_thought() {
 }
 
 #[test]
+fn a_bias_decides_between_a_dictated_answer_and_a_call() {
+    let (mut chat, tools) = (Chat::new(engine(), DialectName::Smollm2, &say(), Sampling::default()), say());
+    chat.conversation.append(Message::User("Say hello.".into())).unwrap();
+    for (answer_bias, expected) in [(99.0, "No."), (-99.0, "")] {
+        let constraints = Constraints {
+            answer: Answer::Only("No."),
+            answer_bias,
+            thought: Thought::Never,
+            ..Constraints::free(&tools, 8, &GO_ON)
+        };
+        assert_eq!(chat.conversation.reply(&constraints, &mut |_| Ok(())).unwrap().0.text, expected);
+    }
+}
+
+#[test]
 fn a_question_aside_keeps_its_form_and_leaves_the_transcript_cached() {
     let mut chat = Chat::new(engine(), DialectName::Smollm2, &say(), Sampling::default());
     chat.conversation.end_preamble(None).unwrap();

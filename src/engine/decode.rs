@@ -11,6 +11,7 @@ use crate::protocol::{Finish, Usage};
 use crate::units::milliseconds;
 use anyhow::{Context, Result};
 use sconce_models::{Error, Logits, Sequence, State};
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
@@ -167,7 +168,13 @@ impl Output<'_, '_> {
         if let Some(token) = self.forced.pop_front() {
             return Ok(token);
         }
-        let token = self.sample(logits)?.context("the model's output is not a number; its file may be damaged")?;
+        let mut logits = Cow::Borrowed(logits);
+        if let Some((token, bias)) =
+            self.request.favoured_start.filter(|_| self.tokens.len() == self.request.prompt.len())
+        {
+            logits.to_mut()[token as usize] += bias;
+        }
+        let token = self.sample(&logits)?.context("the model's output is not a number; its file may be damaged")?;
         Ok(self.script().map_or(token, |script| script.first().copied().unwrap_or(end_token)))
     }
 

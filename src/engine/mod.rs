@@ -88,6 +88,8 @@ pub struct Request<'a> {
     pub script: Option<&'a [u32]>,
     /// Whether to cut a reply off once it only repeats itself.
     pub ends_loops: bool,
+    /// A token, and what is added to its logit as the reply's first.
+    pub favoured_start: Option<(u32, f32)>,
 }
 
 impl<'a> Request<'a> {
@@ -103,6 +105,7 @@ impl<'a> Request<'a> {
             hints: &[],
             script: None,
             ends_loops: false,
+            favoured_start: None,
         }
     }
 }
