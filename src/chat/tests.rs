@@ -245,6 +245,16 @@ fn a_bias_decides_between_a_dictated_answer_and_a_call() {
 }
 
 #[test]
+fn a_reply_that_is_all_dictated_still_leaves_its_prompt_in_the_cache() {
+    let mut chat = Chat::new(engine(), DialectName::Smollm2, &say(), Sampling::default());
+    chat.conversation.append(Message::User("Say hello.".into())).unwrap();
+    let dictated = Constraints { answer: Answer::Only("No."), ..Constraints::free(&[], 8, &GO_ON) };
+    assert_eq!(chat.conversation.reply(&dictated, &mut |_| Ok(())).unwrap().0.text, "No.");
+    let usage = chat.reply(Answer::Any, 1).1;
+    assert_eq!(usage.reused_tokens + 1, usage.prompt_tokens);
+}
+
+#[test]
 fn a_question_aside_keeps_its_form_and_leaves_the_transcript_cached() {
     let mut chat = Chat::new(engine(), DialectName::Smollm2, &say(), Sampling::default());
     chat.conversation.end_preamble(None).unwrap();

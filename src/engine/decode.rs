@@ -59,24 +59,28 @@ fn passes(engine: &mut Engine, state: &mut State, output: &mut Output) -> Result
     let Engine { model, tokenizer, cache, drafter, .. } = engine;
     let (stop, row_len) = (output.request.stop, model.shape().vocab_size);
     let (mut input, mut draft) = (Vec::new(), Draft::default());
+    let mut ended = None;
     output.find_forced();
     loop {
         while engine.forced_tokens
+            && ended.is_none()
             && output.tokens.len() < output.end
             && let Some(token) = output.forced.pop_front()
         {
             output.usage.forced_tokens += 1;
-            if let Some(finish) = output.push(token)? {
-                return Ok(finish);
-            }
+            ended = output.push(token)?;
+        }
+        // Even for a reply that is all forced the prompt is processed, so that the cache holds what the usage says.
+        if let Some(finish) = ended.filter(|_| state.tokens().len() >= output.request.prompt.len()) {
+            return Ok(finish);
         }
         let processed = state.tokens().len();
         if output.prefilled.is_none() {
             let reused = output.usage.reused_tokens;
             (output.notify)(Update::Prefill { done: processed - reused, total: output.tokens.len() - reused })?;
         }
-        if output.tokens.len() - processed > PASS_TOKENS {
-            let tokens = &output.tokens[processed..][..PASS_TOKENS];
+        if output.tokens.len() - processed > PASS_TOKENS || ended.is_some() {
+            let tokens = &output.tokens[processed..output.tokens.len().min(processed + PASS_TOKENS)];
             model.forward(&mut [Sequence { state, tokens, logits: Logits::None }], stop)?;
             cache.note_progress(state, processed, output.request.transcript);
             continue;
