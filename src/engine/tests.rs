@@ -97,20 +97,7 @@ fn a_schema_beyond_the_grammar_is_relaxed_aloud_and_a_wrong_one_is_refused() {
 
 fn continued(engine: &mut Engine, prompt: &[u32], max_tokens: usize) -> Result<Generation> {
     let sampler = &mut Sampler::new(Sampling { temperature: 1.0, seed: 3, ..Sampling::default() });
-    engine.generate(
-        Request {
-            prompt,
-            max_tokens,
-            grammar: None,
-            sampler,
-            stop: &AtomicBool::new(false),
-            transcript: None,
-            hints: &[],
-            script: None,
-            ends_loops: false,
-        },
-        &mut |_| Ok(()),
-    )
+    engine.generate(Request::new(prompt, max_tokens, sampler, &AtomicBool::new(false)), &mut |_| Ok(()))
 }
 
 #[test]
