@@ -2,7 +2,7 @@
 //!
 //!     cargo bench --bench kernels -- avx2 Q4_K
 
-use sconce_kernels::{Arena, CacheType, Cpu, DType, Heads, Isa, KvCache, KvShape, default_threads};
+use sconce_kernels::{Arena, Attend, CacheType, Cpu, DType, Isa, KvCache, KvShape, default_threads};
 use std::io::Result;
 use std::time::Instant;
 
@@ -74,19 +74,17 @@ fn matmul(cpu: &mut Cpu, dtype: DType) -> Result<Rates> {
 }
 
 fn attention(cpu: &mut Cpu, cache_type: CacheType, heads: usize, group: usize) -> Result<Rates> {
-    let one_layer = KvShape { layers: 1, heads, head_dim: 64, cache_type };
+    let one_layer = KvShape { heads, head_dim: 64, cache_type };
     let bytes = one_layer.page_bytes() * DEPTH / sconce_kernels::PAGE_TOKENS;
     let (layers, width) = (STREAMED_BYTES / bytes, heads * one_layer.head_dim);
-    let mut cache = KvCache::new(KvShape { layers, ..one_layer });
+    let mut cache = KvCache::new(&vec![one_layer; layers]);
     cache.reserve(0..DEPTH + 256)?;
     let (input, mut out) = (values((DEPTH + 256) * width * group), vec![0.0; (DEPTH + 256) * width * group]);
     let mut attend = |layer: usize, start: usize, tokens: usize| {
-        let new = Heads {
-            queries: &input[..tokens * width * group],
-            keys: &input[..tokens * width],
-            values: &input[..tokens * width],
-        };
-        cpu.attention(&mut cache, layer, start, new, &mut out[..new.queries.len()]);
+        let (new, len) = (&input[..tokens * width], tokens * width * group);
+        cpu.store(&mut cache, layer, start, new, new);
+        let attend = Attend { layer, start, heads: heads * group, scale: 0.125, window: usize::MAX };
+        cpu.attention(&cache, attend, &input[..len], &mut out[..len]);
     };
     (0..layers).for_each(|layer| attend(layer, 0, DEPTH + 256));
     let products = 2 * DEPTH * width * group;

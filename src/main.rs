@@ -10,6 +10,7 @@ mod eval;
 mod files;
 mod hub;
 mod journal;
+mod machine;
 mod policy;
 mod protocol;
 #[cfg(test)]

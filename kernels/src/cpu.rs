@@ -1,5 +1,6 @@
 //! What every kernel needs: an instruction set, the threads, and scratch memory.
 
+use crate::matmul::ExpertScratch;
 use crate::memory::Scratch;
 use crate::{Isa, Pool};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -10,13 +11,14 @@ pub struct Cpu {
     pub(crate) pool: Pool,
     pub(crate) shared: Scratch,
     pub(crate) private: PerWorker,
+    pub(crate) experts: ExpertScratch,
 }
 
 impl Cpu {
     pub fn new(isa: Isa, threads: usize) -> std::io::Result<Self> {
         let pool = Pool::new(threads)?;
         let private = PerWorker((0..pool.threads()).map(|_| Slot::default()).collect());
-        Ok(Self { isa, pool, shared: Scratch::default(), private })
+        Ok(Self { isa, pool, shared: Scratch::default(), private, experts: ExpertScratch::default() })
     }
 }
 

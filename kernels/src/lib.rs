@@ -7,9 +7,11 @@
 // Tiles index several arrays by one counter, and must unroll to constants to stay in registers.
 #![allow(clippy::needless_range_loop)]
 
+mod activation;
 mod attention;
 mod bandwidth;
 mod cpu;
+mod delta;
 mod dense;
 mod dtype;
 mod matmul;
@@ -19,10 +21,13 @@ pub mod reference;
 mod rows;
 mod simd;
 
-pub use attention::{CacheType, Heads, KvCache, KvShape, PAGE_FORMAT, PAGE_TOKENS};
+pub use activation::Activation;
+pub use attention::{Attend, CacheType, KvCache, KvShape, PAGE_FORMAT, PAGE_TOKENS};
 pub use cpu::Cpu;
+pub use delta::{DELTA_STRIP, DeltaShape, DeltaStep, DeltaWeights};
 pub use dtype::DType;
-pub use matmul::Matrix;
+pub use matmul::{Expert, Matrix, Route, route};
 pub use memory::Arena;
 pub use pool::{Pool, default_threads};
+pub use rows::Pairing;
 pub use simd::Isa;

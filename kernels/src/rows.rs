@@ -4,7 +4,15 @@ use crate::Cpu;
 use crate::simd::{Simd, dispatch};
 
 /// Values that are worth handing to another thread.
-const TASK_VALUES: usize = 16 << 10;
+pub(crate) const TASK_VALUES: usize = 16 << 10;
+
+/// Which two values of a head turn together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pairing {
+    Adjacent,
+    /// The first half of the turning part with the second.
+    Halves,
+}
 
 impl Cpu {
     /// Scales each row to a root mean square of one, then by `weights`.
@@ -20,14 +28,16 @@ impl Cpu {
         });
     }
 
-    /// Rotates adjacent pairs in every head. `turns` has a head's worth of (cosine, sine) for each row.
-    pub fn rope(&mut self, values: &mut [f32], turns: &[f32], head_dim: usize) {
-        let (isa, width) = (self.isa, values.len() / (turns.len() / head_dim));
+    /// Rotates the start of every head. For each row, `turns` has a (cosine, sine) for each of `pairs`.
+    pub fn rope(&mut self, values: &mut [f32], head_dim: usize, turns: &[f32], pairs: usize, pairing: Pairing) {
+        let (isa, width) = (self.isa, values.len() / (turns.len() / (2 * pairs)));
         let rows = TASK_VALUES.div_ceil(width);
         self.pool.for_chunks(values, rows * width, |index, values, _| {
-            let turns = turns[index * rows * head_dim..].chunks_exact(head_dim);
+            let turns = turns.as_chunks().0[index * rows * pairs..].chunks_exact(pairs);
             for (row, turns) in values.chunks_exact_mut(width).zip(turns) {
-                dispatch!(isa, _s => rotate(row, turns));
+                dispatch!(isa, _s => for head in row.chunks_exact_mut(head_dim) {
+                    rotate(head, turns, pairing);
+                });
             }
         });
     }
@@ -48,10 +58,19 @@ fn normalize<S: Simd>(s: S, row: &[f32], weights: &[f32], epsilon: f32, out: &mu
 }
 
 #[inline(always)]
-fn rotate(row: &mut [f32], turns: &[f32]) {
-    for head in row.chunks_exact_mut(turns.len()) {
-        for (pair, &[cos, sin]) in head.as_chunks_mut::<2>().0.iter_mut().zip(turns.as_chunks::<2>().0) {
-            *pair = [pair[0] * cos - pair[1] * sin, pair[0] * sin + pair[1] * cos];
+fn rotate(head: &mut [f32], turns: &[[f32; 2]], pairing: Pairing) {
+    let turn = |x: f32, y: f32, [cos, sin]: [f32; 2]| [x * cos - y * sin, x * sin + y * cos];
+    match pairing {
+        Pairing::Adjacent => {
+            for (pair, angle) in head.as_chunks_mut::<2>().0.iter_mut().zip(turns) {
+                *pair = turn(pair[0], pair[1], *angle);
+            }
+        }
+        Pairing::Halves => {
+            let (first, second) = head.split_at_mut(turns.len());
+            for ((x, y), angle) in first.iter_mut().zip(second).zip(turns) {
+                [*x, *y] = turn(*x, *y, *angle);
+            }
         }
     }
 }

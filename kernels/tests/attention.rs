@@ -3,7 +3,7 @@
 use half::f16;
 use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
-use sconce_kernels::{CacheType, Cpu, Heads, Isa, KvCache, KvShape};
+use sconce_kernels::{Attend, CacheType, Cpu, Isa, KvCache, KvShape, Pairing};
 use std::ops::Range;
 
 const LAYER: usize = 1;
@@ -11,6 +11,7 @@ const LAYER: usize = 1;
 struct Case {
     shape: KvShape,
     group: usize,
+    window: usize,
     queries: Vec<f32>,
     keys: Vec<f32>,
     values: Vec<f32>,
@@ -21,10 +22,10 @@ fn random(len: usize, bound: f32, rng: &mut ChaCha8Rng) -> Vec<f32> {
 }
 
 impl Case {
-    fn new([heads, group, head_dim, tokens]: [usize; 4], cache_type: CacheType, bound: f32, seed: u64) -> Self {
+    fn new([heads, group, head_dim, tokens, window]: [usize; 5], cache_type: CacheType, bound: f32, seed: u64) -> Self {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let [queries, keys, values] = [group, 1, 1].map(|times| random(times * tokens * heads * head_dim, bound, rng));
-        Self { shape: KvShape { layers: 2, heads, head_dim, cache_type }, group, queries, keys, values }
+        Self { shape: KvShape { heads, head_dim, cache_type }, group, window, queries, keys, values }
     }
 
     fn run(&self, cpu: &mut Cpu, cache: &mut KvCache, tokens: Range<usize>) -> Vec<f32> {
@@ -33,9 +34,15 @@ impl Case {
         let queries = &self.queries[rows(width * self.group)];
         let mut out = vec![f32::NAN; queries.len()];
         cache.reserve(tokens.clone()).unwrap();
-        let new = Heads { queries, keys: &self.keys[rows(width)], values: &self.values[rows(width)] };
-        cpu.attention(cache, LAYER, tokens.start, new, &mut out);
+        cpu.store(cache, LAYER, tokens.start, &self.keys[rows(width)], &self.values[rows(width)]);
+        let (heads, scale) = (self.shape.heads * self.group, 1.0 / (self.shape.head_dim as f32).sqrt());
+        let attend = Attend { layer: LAYER, start: tokens.start, heads, scale, window: self.window };
+        cpu.attention(cache, attend, queries, &mut out);
         out
+    }
+
+    fn cache(&self) -> KvCache {
+        KvCache::new(&[KvShape { heads: 1, head_dim: 24, ..self.shape }, self.shape])
     }
 
     fn as_cached(&self, all: &[f32], position: usize, head: usize) -> Vec<f64> {
@@ -59,11 +66,12 @@ impl Case {
                     .map(|(k, q)| k * f64::from(*q))
                     .sum::<f64>()
             };
-            let scores: Vec<f64> = (0..=token).map(|at| score(at) / (dim as f64).sqrt()).collect();
+            let first = (token + 1).saturating_sub(self.window);
+            let scores: Vec<f64> = (first..=token).map(|at| score(at) / (dim as f64).sqrt()).collect();
             let peak = scores.iter().copied().fold(f64::MIN, f64::max);
             let total: f64 = scores.iter().map(|score| (score - peak).exp()).sum();
             let mut mixed = vec![0.0; dim];
-            for (at, score) in scores.iter().enumerate() {
+            for (at, score) in (first..).zip(&scores) {
                 for (mixed, value) in mixed.iter_mut().zip(self.as_cached(&self.values, at, head / self.group)) {
                     *mixed += (score - peak).exp() / total * value;
                 }
@@ -74,8 +82,18 @@ impl Case {
     }
 }
 
-/// KV heads, query heads for each, head size, tokens.
-const SHAPES: [[usize; 4]; 5] = [[1, 1, 64, 1100], [2, 3, 64, 530], [3, 1, 10, 70], [1, 7, 80, 130], [2, 4, 128, 67]];
+/// KV heads, query heads for each, head size, tokens, window.
+const SHAPES: [[usize; 5]; 8] = [
+    [1, 1, 64, 1100, ALL],
+    [2, 3, 64, 530, ALL],
+    [3, 1, 10, 70, ALL],
+    [1, 7, 80, 130, ALL],
+    [2, 4, 128, 67, ALL],
+    [1, 2, 32, 1200, 512],
+    [2, 1, 16, 600, 5],
+    [1, 1, 16, 70, 1],
+];
+const ALL: usize = usize::MAX;
 
 #[test]
 fn attention_matches_the_reference() {
@@ -83,9 +101,9 @@ fn attention_matches_the_reference() {
         let mut cpu = Cpu::new(isa, 2).unwrap();
         for cache_type in [CacheType::F16, CacheType::Q8] {
             // The last bound overflows F16, and makes all weights but one vanish.
-            for (sizes, bound) in SHAPES.map(|sizes| (sizes, 2.0)).into_iter().chain([([1, 2, 32, 520], 1e5)]) {
+            for (sizes, bound) in SHAPES.map(|sizes| (sizes, 2.0)).into_iter().chain([([1, 2, 32, 520, ALL], 1e5)]) {
                 let (case, tokens) = (Case::new(sizes, cache_type, bound, 1), sizes[3]);
-                let out = case.run(&mut cpu, &mut KvCache::new(case.shape), 0..tokens);
+                let out = case.run(&mut cpu, &mut case.cache(), 0..tokens);
                 for token in [0, 1, 63, 64, 511, 512, 1024, tokens - 1].into_iter().filter(|token| *token < tokens) {
                     for (actual, expected) in out[token * out.len() / tokens..].iter().zip(case.expected(token)) {
                         let error = (f64::from(*actual) - expected).abs() / f64::from(bound);
@@ -106,8 +124,8 @@ fn results_are_the_same_however_the_tokens_are_split() {
             SHAPES.into_iter().flat_map(|sizes| [(sizes, CacheType::F16), (sizes, CacheType::Q8)])
         {
             let (case, tokens) = (Case::new(sizes, cache_type, 2.0, 3), sizes[3]);
-            let whole = case.run(&mut one, &mut KvCache::new(case.shape), 0..tokens);
-            let (mut cache, mut pieces, mut start) = (KvCache::new(case.shape), Vec::new(), 0);
+            let whole = case.run(&mut one, &mut case.cache(), 0..tokens);
+            let (mut cache, mut pieces, mut start) = (case.cache(), Vec::new(), 0);
             while start < tokens {
                 let end = tokens.min(start + [1, 1, 2, 5, 13, 70].choose(rng).unwrap());
                 pieces.extend(case.run(&mut three, &mut cache, start..end));
@@ -121,9 +139,9 @@ fn results_are_the_same_however_the_tokens_are_split() {
 #[test]
 fn a_fork_and_its_parent_do_not_see_each_other_s_writes() {
     let mut cpu = Cpu::new(Isa::best(), 2).unwrap();
-    let [case, other] = [4, 5].map(|seed| Case::new([2, 2, 32, 150], CacheType::F16, 2.0, seed));
-    let whole = case.run(&mut cpu, &mut KvCache::new(case.shape), 0..150);
-    let mut cache = KvCache::new(case.shape);
+    let [case, other] = [4, 5].map(|seed| Case::new([2, 2, 32, 150, ALL], CacheType::F16, 2.0, seed));
+    let whole = case.run(&mut cpu, &mut case.cache(), 0..150);
+    let mut cache = case.cache();
     case.run(&mut cpu, &mut cache, 0..100);
     let mut fork = cache.clone();
     fork.truncate(30);
@@ -143,7 +161,9 @@ fn norm_and_rope_match_the_reference() {
                 (random(rows * width, 900.0, rng), random(width, 2.0, rng), random(rows * dim, 1.0, rng));
             let (mut normed, mut rotated) = (vec![0.0; input.len()], input.clone());
             cpu.rms_norm(&input, &weights, 1e-5, &mut normed);
-            cpu.rope(&mut rotated, &turns, dim);
+            cpu.rope(&mut rotated, dim, &turns, dim / 2, Pairing::Adjacent);
+            let (mut by_halves, pairs) = (input.clone(), dim.div_ceil(4));
+            cpu.rope(&mut by_halves, dim, &turns[..rows * pairs * 2], pairs, Pairing::Halves);
             for (row, values) in input.chunks(width).enumerate() {
                 let rms = (values.iter().map(|x| x * x).sum::<f32>() / width as f32 + 1e-5).sqrt();
                 for (i, value) in values.iter().enumerate() {
@@ -151,6 +171,13 @@ fn norm_and_rope_match_the_reference() {
                     let turn = &turns[row * dim + i % dim / 2 * 2..];
                     let partner = if i % 2 == 0 { -values[i + 1] } else { values[i - 1] };
                     assert_eq!(rotated[row * width + i], value * turn[0] + partner * turn[1], "{isa}");
+                    let turn = &turns[(row * pairs + i % dim % pairs) * 2..];
+                    let expected = match i % dim / pairs {
+                        0 => value * turn[0] - values[i + pairs] * turn[1],
+                        1 => value * turn[0] + values[i - pairs] * turn[1],
+                        _ => *value,
+                    };
+                    assert_eq!(by_halves[row * width + i], expected, "{isa}");
                 }
             }
         }

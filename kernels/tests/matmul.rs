@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
-use sconce_kernels::{Arena, Cpu, DType, Isa, Matrix, reference};
+use sconce_kernels::{Activation, Arena, Cpu, DType, Expert, Isa, Matrix, reference, route};
 
 struct Weights {
     dtype: DType,
@@ -172,10 +172,39 @@ fn fused_forms_equal_their_parts() {
         cpu.linear_add(&input, &second, &mut a);
         assert_eq!(a, gates.iter().zip(&ups).map(|(gate, up)| gate + up).collect::<Vec<_>>(), "{case}");
 
-        cpu.gated_linear(&input, &first, &second, &mut b);
+        cpu.gated_linear(Activation::Silu, &input, &first, &second, &mut b);
         let gated =
             gates.iter().zip(&ups).map(|(&gate, &up)| f64::from(gate) * f64::from(up) / (1.0 + f64::from(-gate).exp()));
         assert_close(&b, &gated.map(|value| (value, value.abs() * 2e-5 + 1e-12)).collect::<Vec<_>>(), case);
+    });
+}
+
+#[test]
+fn routed_experts_give_what_each_would_alone() {
+    for_each_kernel(|cpu, dtype, rng, case| {
+        let (width, tokens, scales) = (dtype.block_len().max(32), rng.random_range(1..40), [1.0, 0.5, 2.0, 1.0, 1.0]);
+        let mut matrix = |dtype| Weights::random(dtype, [width, width], rng).pack(cpu);
+        let experts = scales.map(|_| Expert { gate: matrix(dtype), up: matrix(DType::Q8_0), down: matrix(dtype) });
+        let scores: Vec<f32> = (0..tokens * 5).map(|_| rng.random_range(-2.0..2.0)).collect();
+        let (input, mut routes, mut out) =
+            (exact_input(tokens * width, width, rng), Vec::new(), vec![f32::NAN; tokens * width]);
+        route(&scores, &scales, 2, &mut routes);
+        cpu.experts(Activation::Gelu, &experts, &routes, &input, &mut out);
+        for (token, scores) in scores.chunks(5).enumerate() {
+            let chosen = (0..5).filter(|expert| scores.iter().filter(|other| **other > scores[*expert]).count() < 2);
+            let total: f32 = chosen.clone().map(|expert| scores[expert].exp()).sum();
+            let (mut hidden, mut alone, mut expected) = (vec![0.0; width], vec![0.0; width], vec![(0.0, 1e-9); width]);
+            for index in chosen {
+                let Expert { gate, up, down } = &experts[index];
+                cpu.gated_linear(Activation::Gelu, &input[token * width..][..width], gate, up, &mut hidden);
+                cpu.linear(&hidden, [(down, &mut alone)]);
+                for ((sum, slack), value) in expected.iter_mut().zip(&alone) {
+                    let term = f64::from(value * scales[index] * scores[index].exp() / total);
+                    (*sum, *slack) = (*sum + term, *slack + term.abs() * 1e-5);
+                }
+            }
+            assert_close(&out[token * width..][..width], &expected, case);
+        }
     });
 }
 

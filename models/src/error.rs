@@ -17,6 +17,12 @@ pub enum Error {
     DeviceNotBuilt(&'static str),
     #[error("the device failed: {0}; `--device cpu` runs without it")]
     Device(String),
+    #[error(
+        "the model needs {:.1} GB on the {device} device, which has {:.1} GB free; choose a smaller model or quantization, or use `--device cpu`",
+        *needed as f64 / 1e9,
+        *free as f64 / 1e9
+    )]
+    TooLarge { device: &'static str, needed: usize, free: usize },
     #[error("the system refused memory or threads: {0}; try a smaller model or context, or fewer threads")]
     Resources(io::Error),
     #[error("can't tokenize the text: {0}")]

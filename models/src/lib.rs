@@ -1,20 +1,23 @@
 //! Weight files, tokenizers, architectures, model state and back ends.
 //! This crate is internal to Sconce and has no stable API.
 
+mod architecture;
 mod backend;
 pub mod catalog;
 pub mod convert;
 mod error;
 pub mod gguf;
-mod llama;
 mod model;
+mod network;
 mod profile;
+pub mod random;
+mod recurrent;
 mod state;
 pub mod tokenizer;
 
-pub use backend::Device;
+pub use architecture::{Family, Shape};
+pub use backend::{Device, Gpu};
 pub use error::{Error, Result};
-pub use llama::Shape;
 pub use model::{LoadOptions, Model};
 pub use profile::Profile;
 pub use sconce_kernels::{CacheType, DType, Isa, PAGE_TOKENS};

@@ -1,11 +1,11 @@
 //! A loaded model: an architecture on a back end.
 
-use crate::backend::{Backend, Cache, CandleBackend, CpuBackend, Fill};
+use crate::backend::{Backend, CandleBackend, CpuBackend};
 use crate::gguf::Gguf;
-use crate::llama::Llama;
+use crate::network::{Network, Transformer};
+use crate::recurrent::{LayerMemory, Recurrent};
 use crate::{CacheType, Device, Error, Isa, Profile, Result, Sequence, Shape, State};
-use sconce_kernels::{KvShape, PAGE_FORMAT, PAGE_TOKENS};
-use std::ops::Range;
+use sconce_kernels::{PAGE_FORMAT, PAGE_TOKENS};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 #[derive(Clone, Copy, Debug)]
@@ -27,42 +27,62 @@ impl Default for LoadOptions {
     }
 }
 
-/// An architecture with its weights, whatever the back end.
-pub(crate) trait Network: Send {
-    fn import(&mut self, cache: &mut Cache, pages: Range<usize>, fill: Fill) -> Result<usize>;
-    fn forward(&mut self, batch: &mut [Sequence], stop: &AtomicBool, profile: &mut Profile) -> Result<&[f32]>;
-}
-
 pub struct Model {
-    id: u64,
     fingerprint: String,
     shape: Shape,
     device: Device,
-    cache_shape: KvShape,
-    empty_cache: Cache,
+    /// Why `Device::Auto` passed a GPU over.
+    passed_over: Option<String>,
+    cache_bytes_per_token: usize,
+    empty: State,
     network: Box<dyn Network>,
+    /// Memory for the recurrent layers to write, so that a pass need not allocate it.
+    spare: Vec<Vec<LayerMemory>>,
     pub profile: Profile,
 }
 
 impl Model {
     pub fn load(file: &Gguf, options: &LoadOptions) -> Result<Self> {
         let shape = Shape::read(file)?;
-        match options.device.resolve() {
-            Device::Cpu => Self::on(CpuBackend::new(options, file.weight_bytes())?, Device::Cpu, file, shape, options),
-            device => Self::on(CandleBackend::new(device)?, device, file, shape, options),
-        }
+        let device =
+            if options.device == Device::Auto { Device::BUILT_GPU.unwrap_or(Device::Cpu) } else { options.device };
+        let gpu = (device != Device::Cpu).then(|| CandleBackend::for_model(device, file, &shape, options.cache_type));
+        let passed_over = match gpu {
+            Some(Ok(backend)) => return Self::on(backend, device, file, shape, options),
+            Some(Err(error)) if options.device != Device::Auto => return Err(error),
+            gpu => gpu.and_then(Result::err).map(|error| error.to_string()),
+        };
+        let model = Self::on(CpuBackend::new(options, file.weight_bytes())?, Device::Cpu, file, shape, options)?;
+        Ok(Self { passed_over, ..model })
     }
 
     fn on(backend: impl Backend, device: Device, file: &Gguf, shape: Shape, options: &LoadOptions) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let cache_shape = shape.cache_shape(options.cache_type);
-        let empty_cache = backend.new_cache(cache_shape)?;
+        let LoadOptions { cache_type, isa, .. } = *options;
+        let cache = backend.new_cache(&shape.cache_layers(cache_type));
         file.take_digest();
-        let network = Box::new(Llama::load(backend, file, shape)?);
-        let fingerprint =
-            format!("{PAGE_FORMAT} {:x} {shape:?} {cache_shape:?} {device:?} {}", file.take_digest(), options.isa);
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Ok(Self { id, fingerprint, shape, device, cache_shape, empty_cache, network, profile: Profile::default() })
+        let network = Box::new(Transformer::load(backend, file, &shape)?);
+        let fingerprint = format!("{PAGE_FORMAT} {:x} {shape:?} {cache_type:?} {device:?} {isa}", file.take_digest());
+        let zeros = shape.delta_layers().map(|layer| {
+            network.import_memory(vec![0.0; layer.matrix_values()], vec![0.0; (layer.taps - 1) * layer.input_width()])
+        });
+        let zeros = zeros.collect::<Result<_>>()?;
+        let recurrent = shape.delta_layers().next().map(|layer| Recurrent::new(layer, zeros));
+        Ok(Self {
+            fingerprint,
+            cache_bytes_per_token: shape.cache_bytes_per_token(cache_type),
+            shape,
+            device,
+            passed_over: None,
+            empty: State { model: NEXT_ID.fetch_add(1, Ordering::Relaxed), tokens: Vec::new(), cache, recurrent },
+            network,
+            spare: Vec::new(),
+            profile: Profile::default(),
+        })
+    }
+
+    pub fn passed_over(&self) -> Option<&str> {
+        self.passed_over.as_deref()
     }
 
     /// Covers all that a saved page depends on besides its tokens: the weights' contents, the cache's form and the kernels.
@@ -79,27 +99,40 @@ impl Model {
     }
 
     pub fn cache_bytes_per_token(&self) -> usize {
-        self.cache_shape.page_bytes() / PAGE_TOKENS
+        self.cache_bytes_per_token
     }
 
     pub fn new_state(&self) -> State {
-        State { model: self.id, tokens: Vec::new(), cache: self.empty_cache.clone() }
+        self.empty.clone()
     }
 
     /// Extends `state`, which holds a prefix of `tokens`, from exported pages instead of computing.
     /// `fill(page, bytes)` says whether it could; the state ends where it first could not.
+    /// A recurrent state also needs the `checkpoint` of all `tokens`, and is extended by all or by none.
     pub fn import(
         &mut self,
         state: &mut State,
         tokens: &[u32],
+        checkpoint: &[f32],
         fill: impl Fn(usize, &mut [u8]) -> bool + Sync,
     ) -> Result<()> {
-        if state.model != self.id || !tokens.starts_with(&state.tokens) {
+        if state.model != self.empty.model || !tokens.starts_with(&state.tokens) {
             return Err(Error::BadBatch("these pages belong to another state".into()));
         }
         let pages = state.tokens.len() / PAGE_TOKENS..tokens.len().div_ceil(PAGE_TOKENS);
-        let good = self.network.import(&mut state.cache, pages, &fill)?;
-        state.tokens = tokens[..tokens.len().min(good * PAGE_TOKENS)].to_vec();
+        let mut extended = state.clone();
+        let good = self.network.import(&mut extended.cache, pages, &fill)?;
+        extended.tokens = tokens[..tokens.len().min(good * PAGE_TOKENS)].to_vec();
+        let place = |matrices, inputs| self.network.import_memory(matrices, inputs);
+        let is_whole = match &mut extended.recurrent {
+            Some(recurrent) => {
+                extended.tokens.len() == tokens.len() && recurrent.import(tokens.len(), checkpoint, place)?
+            }
+            None => true,
+        };
+        if is_whole && extended.tokens.len() > state.tokens.len() {
+            *state = extended;
+        }
         Ok(())
     }
 
@@ -109,7 +142,7 @@ impl Model {
         if batch.is_empty() || batch.iter().any(|sequence| sequence.tokens.is_empty()) {
             return Err(Error::BadBatch("a forward pass needs at least one token in each sequence".into()));
         }
-        if batch.iter().any(|sequence| sequence.state.model != self.id) {
+        if batch.iter().any(|sequence| sequence.state.model != self.empty.model) {
             return Err(Error::BadBatch("this state belongs to another model".into()));
         }
         let vocabulary = self.shape.vocab_size;
@@ -119,12 +152,16 @@ impl Model {
             return Err(Error::BadBatch(format!("token {token} is outside the model's vocabulary of {vocabulary}")));
         }
         for sequence in batch.iter_mut() {
-            let positions = sequence.positions();
+            let (positions, settled) = (sequence.positions(), sequence.settled());
             sequence.state.cache.reserve(positions)?;
+            if let Some(recurrent) = &mut sequence.state.recurrent {
+                recurrent.begin(settled, self.spare.pop().unwrap_or_default());
+            }
         }
         let logits = self.network.forward(batch, stop, &mut self.profile)?;
-        for sequence in batch {
-            sequence.state.tokens.extend(sequence.tokens);
+        for Sequence { state, tokens, .. } in batch {
+            state.tokens.extend(*tokens);
+            self.spare.extend(state.recurrent.as_mut().and_then(|recurrent| recurrent.commit(state.tokens.len())));
         }
         Ok(logits)
     }

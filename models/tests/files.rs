@@ -6,10 +6,11 @@ use common::*;
 use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
 use sconce_models::convert::Quantization;
-use sconce_models::gguf::{Gguf, Value};
+use sconce_models::gguf::{self, Gguf, Metadata, TensorPlan, Value};
 use sconce_models::tokenizer::{Markup, Tokenizer};
 use sconce_models::{DType, Device, LoadOptions, Model, Result};
 use serde_json::json;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 fn open(path: &Path) -> Result<(Model, Tokenizer)> {
@@ -50,7 +51,7 @@ fn what_cannot_be_run_is_refused_by_name() {
         ("tokenizer.ggml.pre", "zebra".into(), "pre-tokenizer `zebra`"),
         ("tokenizer.ggml.model", "zebra".into(), "vocabulary type `zebra`"),
         ("tokenizer.ggml.eos_token_id", Value::Unsigned(9999), "eos token is not in its vocabulary"),
-        ("llama.rope.scaling.factor", Value::Float(4.0), "rope scaling"),
+        ("llama.rope.scaling.type", "longrope".into(), "`longrope` rope scaling"),
         ("llama.attention.head_count", Value::Unsigned(0), "is zero"),
         ("llama.attention.head_count_kv", Value::Unsigned(3), "contradict"),
         ("llama.feed_forward_length", Value::Unsigned(96), "`blk.0.ffn_gate.weight` is [128, 64], not [96, 64]"),
@@ -96,13 +97,65 @@ fn a_cut_file_is_refused_and_a_damaged_header_never_panics() {
 }
 
 #[test]
+fn no_size_in_any_architecture_s_metadata_causes_a_panic() {
+    for name in sconce_models::random::tiny_names() {
+        let file = Generated::new(name, Quantization::Q4_0);
+        let bytes = std::fs::read(file.path()).unwrap();
+        for (key, _) in file
+            .metadata
+            .iter()
+            .filter(|(key, value)| matches!(value, Value::Unsigned(_)) && !key.starts_with("tokenizer"))
+        {
+            let at = bytes
+                .windows(key.len() + 4)
+                .position(|window| *window == [key.as_bytes(), &[4, 0, 0, 0]].concat())
+                .unwrap()
+                + key.len()
+                + 4;
+            for size in [0, 1, 3, 1 << 20, u32::MAX] {
+                let writer = std::fs::File::options().write(true).open(file.path()).unwrap();
+                writer.write_all_at(&size.to_le_bytes(), at as u64).unwrap();
+                match open(file.path()) {
+                    Ok((mut model, _)) => assert_eq!(cold(&mut model, &[0, 1, 2]).len(), VOCABULARY),
+                    Err(error) => assert!(error.to_string().contains("random.gguf"), "{error}"),
+                }
+                writer.write_all_at(&bytes[at..at + 4], at as u64).unwrap();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_split_model_opens_from_any_part_and_names_a_missing_one() {
+    let file = Generated::new("tiny-qwen3", Quantization::Q8_0);
+    let path = |part: usize| file.path().with_file_name(format!("tiny-{part:05}-of-00003.gguf"));
+    let tensors: Vec<_> = file.tensors.iter().collect();
+    for (index, tensors) in tensors.chunks(tensors.len().div_ceil(3)).enumerate() {
+        let mut metadata = if index == 0 { file.metadata.clone() } else { Metadata::new() };
+        metadata.extend(
+            [("split.count", 3), ("split.no", index as u64)].map(|(key, number)| (key.into(), Value::Unsigned(number))),
+        );
+        let plans: Vec<_> = tensors
+            .iter()
+            .map(|(name, info)| TensorPlan { name: (*name).clone(), dtype: info.dtype, shape: info.shape.clone() })
+            .collect();
+        gguf::write(&path(index + 1), &metadata, &plans, |index| file.read_bytes(tensors[index].1)).unwrap();
+    }
+    let expected = cold(&mut load(&file, Device::Cpu), &[1, 2, 3]);
+    assert!([1, 3].into_iter().all(|part| cold(&mut open(&path(part)).unwrap().0, &[1, 2, 3]) == expected));
+    std::fs::rename(path(2), path(2).with_file_name("other.gguf")).unwrap();
+    assert_refused(open(&path(1)), "tiny-00002-of-00003.gguf: No such file");
+    assert_refused(open(&path(2).with_file_name("other.gguf")), "one of 3 parts");
+}
+
+#[test]
 fn a_bad_checkpoint_is_refused() {
     let checkpoint = Checkpoint::new(64, true);
     let config: serde_json::Value =
         serde_json::from_slice(&std::fs::read(checkpoint.path("config.json")).unwrap()).unwrap();
     for (key, value, expected) in [
         ("model_type", json!("zebra"), "architecture `zebra`"),
-        ("rope_scaling", json!({"rope_type": "llama3"}), "`llama3` rope scaling"),
+        ("rope_scaling", json!({"rope_type": "dynamic"}), "`dynamic` rope scaling"),
         ("num_hidden_layers", json!(3), "no tensor `model.layers.2."),
         ("num_attention_heads", json!(0), "config.json is truncated or damaged"),
     ] {

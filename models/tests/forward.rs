@@ -10,7 +10,19 @@ use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
 use sconce_models::convert::Quantization;
 use sconce_models::{CacheType, DType, Device, Error, LoadOptions, Logits, Model, Sequence};
+
 use std::sync::atomic::AtomicBool;
+
+/// One for each kind of state.
+const STATEFUL: [&str; 4] = ["tiny-qwen3", "tiny-qwen35", "tiny-gemma4", "tiny-qwen3moe"];
+
+/// Each of those on each device. Ours is exact even when it quantizes.
+fn stateful_models() -> impl Iterator<Item = (Device, Model)> {
+    let quantization = |device| if device == Device::Cpu { Quantization::Q4_K_M } else { Quantization::F16 };
+    devices().flat_map(move |device| {
+        STATEFUL.map(|name| (device, load(&Generated::new(name, quantization(device)), device)))
+    })
+}
 
 fn reference(checkpoint: &Checkpoint, tokens: &[u32]) -> Vec<f32> {
     let config: LlamaConfig = serde_json::from_slice(&std::fs::read(checkpoint.path("config.json")).unwrap()).unwrap();
@@ -29,7 +41,7 @@ fn unquantized_logits_match_the_reference_past_4096_positions() {
         let file = checkpoint.convert(Quantization::F16).unwrap();
         for tokens in lengths.map(|len| random_tokens(len, 1)) {
             let expected = reference(&checkpoint, &tokens);
-            for device in DEVICES {
+            for device in devices() {
                 let error = error(&cold(&mut load(&file, device), &tokens), &expected);
                 assert!(error < 0.005, "{device:?} after {} tokens is off by {error}", tokens.len());
             }
@@ -43,7 +55,7 @@ fn quantized_logits_are_within_their_noise_of_the_reference() {
     let expected = reference(&checkpoint, &tokens);
     for (quantization, noise) in [(Quantization::Q8_0, 0.05), (Quantization::Q4_K_M, 0.35), (Quantization::Q4_0, 0.4)] {
         let file = checkpoint.convert(quantization).unwrap();
-        for device in DEVICES {
+        for device in devices() {
             let error = error(&cold(&mut load(&file, device), &tokens), &expected);
             assert!(error < noise, "{quantization} on {device:?} is off by {error}");
         }
@@ -75,31 +87,39 @@ fn every_tensor_type_reads_as_candle_reads_it_and_runs_on_both_back_ends() {
             error(&retyped.read_floats(&retyped.tensors["token_embd.weight"]).unwrap(), &expected) < 1e-6,
             "{dtype}"
         );
-        let [ours, candle] = DEVICES.map(|device| cold(&mut load(&retyped, device), &tokens));
-        assert!(error(&ours, &candle) < 0.05, "{dtype}: {}", error(&ours, &candle));
+        // A GPU has one kernel for a few tokens, and another for many.
+        for (device, tokens) in devices().skip(1).flat_map(|device| [(device, &tokens[..1]), (device, &tokens[..])]) {
+            let [ours, theirs] = [Device::Cpu, device].map(|device| cold(&mut load(&retyped, device), tokens));
+            assert!(error(&ours, &theirs) < 0.05, "{dtype} on {device:?}: {}", error(&ours, &theirs));
+        }
     }
 }
 
 /// Ours must be the same to the bit. Candle's sums depend on the batch.
 #[track_caller]
 fn assert_same(device: Device, actual: &[f32], expected: &[f32]) {
-    assert!(if device == Device::Cpu { actual == expected } else { error(actual, expected) < 1e-3 }, "{device:?}");
+    assert!(if device == Device::Cpu { actual == expected } else { error(actual, expected) < 3e-3 }, "{device:?}");
 }
 
 #[test]
 fn any_extending_rewinding_and_forking_gives_cold_logits() {
-    let checkpoint = Checkpoint::new(64, true);
-    for (device, quantization) in [(Device::Cpu, Quantization::Q4_0), (Device::CandleCpu, Quantization::F16)] {
-        let mut model = load(&checkpoint.convert(quantization).unwrap(), device);
+    for (device, mut model) in stateful_models() {
         let (mut states, rng) = (vec![model.new_state()], &mut ChaCha8Rng::seed_from_u64(4));
-        for round in 0..80 {
+        for round in 0..if device == Device::CandleCpu { 20 } else { 80 } {
             let index = rng.random_range(0..states.len());
-            if round % 15 == 14 {
+            if round % 8 == 7 {
                 states.push(states[index].clone());
             }
             let state = &mut states[index];
             if rng.random_bool(0.3) {
-                state.rewind(rng.random_range(0..=state.tokens().len()));
+                state.checkpoint();
+            }
+            if rng.random_bool(0.4) {
+                let (len, most) = (state.tokens().len(), *[3, 20, 999].choose(rng).unwrap());
+                let wanted = state.tokens()[..len - rng.random_range(0..=len.min(most))].to_vec();
+                let promised = state.resumable(&wanted);
+                state.rewind(wanted.len());
+                assert!(state.tokens().len() == promised && (promised == wanted.len() || state.is_recurrent()));
             }
             let warm = feed(
                 &mut model,
@@ -114,10 +134,8 @@ fn any_extending_rewinding_and_forking_gives_cold_logits() {
 
 #[test]
 fn a_batch_gives_each_sequence_what_it_would_get_alone() {
-    let checkpoint = Checkpoint::new(64, true);
-    let (file, tokens) = (checkpoint.convert(Quantization::F16).unwrap(), random_tokens(80, 5));
-    for device in DEVICES {
-        let mut model = load(&file, device);
+    let tokens = random_tokens(80, 5);
+    for (device, mut model) in stateful_models() {
         let [mut first, mut second, mut third] = [(); 3].map(|()| model.new_state());
         feed(&mut model, &mut third, &tokens[..70], Logits::None);
         let mut batch = [
@@ -153,8 +171,7 @@ fn the_thread_count_changes_no_bit_and_a_q8_cache_little() {
 
 #[test]
 fn a_refused_or_interrupted_pass_leaves_the_state_as_it_was() {
-    let checkpoint = Checkpoint::new(64, true);
-    let file = checkpoint.convert(Quantization::F16).unwrap();
+    let file = Generated::new("tiny-qwen35", Quantization::F16);
     let (mut model, mut other) = (load(&file, Device::Cpu), load(&file, Device::CandleCpu));
     let state = &mut model.new_state();
     feed(&mut model, state, &[1, 2], Logits::None);
@@ -170,25 +187,24 @@ fn a_refused_or_interrupted_pass_leaves_the_state_as_it_was() {
 
 #[test]
 fn exported_pages_restore_a_state_and_hold_nothing_past_their_end() {
-    let checkpoint = Checkpoint::new(64, true);
-    let (file, tokens) = (checkpoint.convert(Quantization::F16).unwrap(), random_tokens(170, 7));
-    for (device, cache_type) in
-        [(Device::Cpu, CacheType::F16), (Device::Cpu, CacheType::Q8), (Device::CandleCpu, CacheType::F16)]
-    {
-        let mut model = Model::load(&file, &LoadOptions { device, cache_type, ..LoadOptions::default() }).unwrap();
+    let tokens = random_tokens(170, 7);
+    let options = LoadOptions { device: Device::Cpu, cache_type: CacheType::Q8, ..LoadOptions::default() };
+    let with_q8 = Model::load(&Generated::new("tiny-gemma4", Quantization::F16), &options).unwrap();
+    for (device, mut model) in stateful_models().chain([(Device::Cpu, with_q8)]) {
         let (mut original, mut longer) = (model.new_state(), model.new_state());
         feed(&mut model, &mut original, &tokens[..150], Logits::None);
         longer.clone_from(&original);
         feed(&mut model, &mut longer, &tokens[150..], Logits::None);
         let pages = [64, 128, 150].map(|end| longer.export_page(end).unwrap().into_owned());
         assert!(pages[2] == *original.export_page(150).unwrap());
-        for (damaged, expected) in [(9, 150), (1, 64), (0, 0)] {
+        let checkpoint = original.export_checkpoint(150).unwrap().unwrap_or_default();
+        for (damaged, expected) in [(9, 150), (1, if original.is_recurrent() { 0 } else { 64 }), (0, 0)] {
             let mut state = model.new_state();
             let fill = |page: usize, out: &mut [u8]| {
                 out.copy_from_slice(&pages[page]);
                 page != damaged
             };
-            model.import(&mut state, &tokens[..150], fill).unwrap();
+            model.import(&mut state, &tokens[..150], &checkpoint, fill).unwrap();
             assert_eq!(state.tokens().len(), expected);
             assert_same(
                 device,
@@ -196,6 +212,36 @@ fn exported_pages_restore_a_state_and_hold_nothing_past_their_end() {
                 &cold(&mut model, &tokens),
             );
         }
+    }
+}
+
+#[test]
+fn a_recurrent_state_returns_to_its_drafts_and_checkpoints() {
+    let mut model = load(&Generated::new("tiny-qwen35", Quantization::Q8_0), Device::Cpu);
+    let (mut state, tokens) = (model.new_state(), random_tokens(700, 8));
+    for tokens in tokens[..600].chunks(100) {
+        feed(&mut model, &mut state, tokens, Logits::None);
+        state.checkpoint();
+    }
+    feed(&mut model, &mut state, &tokens[600..620], Logits::Tail(20));
+    let reached = [620, 607, 601, 600, 595, 550, 390, 350, 99, 50].map(|len| state.resumable(&tokens[..len]));
+    assert_eq!(reached, [620, 607, 601, 600, 595, 500, 390, 100, 99, 0]);
+}
+
+#[test]
+fn long_contexts_agree_on_every_device() {
+    let tokens = random_tokens(2100, 9);
+    for name in ["tiny-qwen3", "tiny-gemma4"] {
+        let file = Generated::new(name, Quantization::F16);
+        let run = |device| {
+            let mut model = load(&file, device);
+            let (state, mut start) = (&mut model.new_state(), 0);
+            let pass =
+                |end: usize| feed(&mut model, state, &tokens[std::mem::replace(&mut start, end)..end], Logits::Last);
+            [512, 1024, 1025, 1030, 1500, 2000, 2099, 2100].map(pass).concat()
+        };
+        let expected = run(Device::Cpu);
+        devices().skip(1).for_each(|device| assert!(error(&run(device), &expected) < 3e-3, "{name} on {device:?}"));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Measuring speed, memory and perplexity.
 
 pub mod agent;
+pub mod agreement;
 pub mod chart;
 mod memory;
 pub mod perplexity;

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use sconce_kernels::Cpu;
 use sconce_models::gguf::Gguf;
-use sconce_models::{CacheType, Device, LoadOptions, Logits, Sequence, State};
+use sconce_models::{CacheType, Device, LoadOptions, Logits, Sequence, Shape, State};
 use serde::Serialize;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -76,9 +76,7 @@ pub struct Subject {
 impl Subject {
     pub fn load(path: &Path, name: String, options: LoadOptions, context: Option<usize>) -> Result<Self> {
         let file = Gguf::open(path)?;
-        // An embedding that is not also the output has just one row read.
-        let unread = file.tensor("output.weight").and(file.tensor("token_embd.weight")).map_or(0, |table| table.bytes);
-        let bytes_per_token = file.weight_bytes() - unread;
+        let bytes_per_token = Shape::read(&file)?.bytes_read_per_token(&file);
         let bandwidth =
             Cpu::new(options.isa, options.threads)?.read_bandwidth(bytes_per_token.min(LARGEST_BANDWIDTH_BUFFER))?;
         drop(file);
@@ -110,6 +108,7 @@ impl Subject {
         filled.rewind(depth);
         let missing = depth - filled.tokens().len();
         self.feed(&mut filled, missing)?;
+        filled.checkpoint();
         self.filled = filled;
 
         let mut profile = Vec::new();

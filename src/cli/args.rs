@@ -42,6 +42,18 @@ pub enum Command {
     /// List and remove past sessions
     #[command(subcommand)]
     Session(SessionCommand),
+    /// Report on the CPU, memory, GPU and models, and check the GPU's results against the CPU's
+    Doctor(DoctorArgs),
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// The device to check [default: auto]
+    #[arg(long, env = "SCONCE_DEVICE")]
+    pub device: Option<DeviceName>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
@@ -274,6 +286,9 @@ pub struct BenchArgs {
     /// Models (a list)
     #[arg(short, long, env = "SCONCE_MODEL", value_delimiter = ',')]
     pub model: Vec<String>,
+    /// Measure random weights in the shape of catalog models (a list), with no download
+    #[arg(long, value_name = "NAME[:QUANT]", value_delimiter = ',', conflicts_with_all = ["perplexity", "agent"])]
+    pub shape: Vec<String>,
     /// Prompt sizes (a list); 0 skips prefill
     #[arg(short, long, value_name = "TOKENS", value_delimiter = ',', default_value = "512")]
     pub prompt: Vec<Count>,

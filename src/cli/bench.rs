@@ -8,9 +8,13 @@ use crate::bench::{self, Measurement, Operation, Subject, Workload, perplexity};
 use crate::engine::{Engine, EngineOptions};
 use crate::hub::{ModelName, Reporter};
 use crate::{files, units};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use sconce_models::{catalog, random::RandomModel};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const ABANDONED_AFTER: Duration = Duration::from_secs(6 * 3600);
 
 pub fn run(setup: &Setup, args: &BenchArgs) -> Result<()> {
     setup.load_options(&args.runtime, None)?;
@@ -19,6 +23,11 @@ pub fn run(setup: &Setup, args: &BenchArgs) -> Result<()> {
         .as_ref()
         .map(|path| files::read_text(path).with_context(|| format!("can't read {}", path.display())));
     let text = text.transpose()?;
+    if !args.shape.is_empty() {
+        let folder = scratch_folder(&setup.home.scratch())?;
+        let models = args.shape.iter().map(|shape| generate(shape, folder.path())).collect::<Result<Vec<_>>>()?;
+        return measure_speed(setup, args, &models);
+    }
     let models = or_default(&args.model).map(|given| {
         let name = setup.model_name(given.map(String::as_str))?;
         Ok((label(&name), setup.obtain(&name, &args.runtime.network, args.threads.first().copied())?))
@@ -31,6 +40,34 @@ pub fn run(setup: &Setup, args: &BenchArgs) -> Result<()> {
         }
         None => measure_speed(setup, args, &models),
     }
+}
+
+/// A new folder, once those that killed runs left have gone.
+fn scratch_folder(root: &Path) -> Result<tempfile::TempDir> {
+    let age = |path: &Path| path.metadata().ok()?.modified().ok()?.elapsed().ok();
+    let abandoned =
+        files::entries(root).unwrap_or_default().into_iter().filter(|path| age(path) > Some(ABANDONED_AFTER));
+    abandoned.for_each(|path| _ = std::fs::remove_dir_all(path));
+    files::create_private_folder(root)
+        .and_then(|()| tempfile::tempdir_in(root))
+        .with_context(|| format!("can't write to {}", root.display()))
+}
+
+/// Writes random weights for `NAME[:QUANT]`, and gives their label and file.
+fn generate(shape: &str, folder: &Path) -> Result<(String, PathBuf)> {
+    let (name, quantization) = shape.split_once(':').map_or((shape, None), |(name, mix)| (name, Some(mix)));
+    let entry = catalog::find(name);
+    let names = || catalog::entries().iter().map(|entry| entry.name.as_str()).collect::<Vec<_>>().join(", ");
+    let name = entry.map_or(name, |entry| &entry.name);
+    let model =
+        RandomModel::named(name).with_context(|| format!("there is no shape `{name}`; choose from {}", names()))?;
+    let quantization = quantization.map(str::parse).transpose().map_err(|message: String| anyhow!(message))?;
+    let quantization = quantization.or(entry.map(|entry| entry.quantization)).unwrap_or_default();
+    let (label, size) = (format!("{name}:{quantization} (random)"), units::bytes(model.bytes(quantization) as u64));
+    print::aside_line(print::DIM, &format!("Writing {size} of random weights for {name}"));
+    let path = folder.join(format!("{name}-{quantization}.gguf"));
+    model.write(&path, quantization)?;
+    Ok((label, path))
 }
 
 /// Each item of a list, or `None` once if it is empty.

@@ -5,6 +5,7 @@ mod ask;
 mod assembly;
 mod bench;
 mod bench_agent;
+mod doctor;
 mod eval;
 mod generate;
 mod input;
@@ -54,6 +55,7 @@ fn dispatch(cli: Cli) -> Result<Outcome> {
         Some(Command::Run(args)) => run::once(&setup, &args),
         Some(Command::Generate(args)) => generate::run(&setup, &args),
         Some(Command::Bench(args)) => bench::run(&setup, &args).map(|()| Outcome::Answered),
+        Some(Command::Doctor(args)) => doctor::run(&setup, &args).map(|()| Outcome::Answered),
         Some(Command::Eval(args)) => eval::run(&setup, &args),
         Some(Command::Model(command)) => model::run(&setup, command).map(|()| Outcome::Answered),
         Some(Command::Session(command)) => session::run(&setup, command).map(|()| Outcome::Answered),

@@ -92,9 +92,9 @@ fn describe(path: &Path) -> Result<Value> {
     let mut tensors: BTreeMap<String, usize> = BTreeMap::new();
     file.tensors.values().for_each(|tensor| *tensors.entry(tensor.dtype.to_string()).or_default() += 1);
     Ok(json!({
-        "path": path.to_string_lossy(), "bytes": path.metadata()?.len(),
-        "architecture": file.required::<&str>("general.architecture")?, "parameters": file.parameters(),
-        "layers": shape.layers, "width": shape.width, "heads": shape.heads, "kv_heads": shape.kv_heads,
+        "path": path.to_string_lossy(), "bytes": path.metadata()?.len().max(file.weight_bytes() as u64),
+        "architecture": shape.family.name(), "parameters": file.parameters(),
+        "layers": shape.layer_count(), "width": shape.width, "heads": shape.heads()[0], "kv_heads": shape.heads()[1],
         "context": shape.context, "vocabulary": shape.vocab_size, "tensors": tensors,
         "chat_template": file.metadata.contains_key("tokenizer.chat_template"),
     }))

@@ -8,7 +8,7 @@ use crate::engine::{Engine, EngineOptions, Sampling, StateStore};
 use crate::hub::{ModelName, Reporter, Store};
 use crate::journal::Sessions;
 use anyhow::Result;
-use sconce_models::{CacheType, Device, Isa, LoadOptions, catalog};
+use sconce_models::{CacheType, Device, Isa, LoadOptions, Model, catalog};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -50,8 +50,8 @@ impl Setup {
         self.store().obtain(name, offline, self.threads(threads), &reporter)
     }
 
-    pub fn load_options(&self, args: &RuntimeArgs, threads: Option<Threads>) -> Result<LoadOptions> {
-        let device = match args.device.or(self.config.device).unwrap_or_default() {
+    pub fn device(&self, given: Option<DeviceName>) -> Result<Device> {
+        let device = match given.or(self.config.device).unwrap_or_default() {
             DeviceName::Auto => Device::Auto,
             DeviceName::Cpu => Device::Cpu,
             DeviceName::Cuda => Device::Cuda,
@@ -59,6 +59,11 @@ impl Setup {
             DeviceName::CandleCpu => Device::CandleCpu,
         };
         device.check_built()?;
+        Ok(device)
+    }
+
+    pub fn load_options(&self, args: &RuntimeArgs, threads: Option<Threads>) -> Result<LoadOptions> {
+        let device = self.device(args.device)?;
         let cache_type = match args.cache_type.or(self.config.cache_type).unwrap_or_default() {
             CacheTypeName::F16 => CacheType::F16,
             CacheTypeName::Q8 => CacheType::Q8,
@@ -98,6 +103,7 @@ impl Setup {
     pub fn engine(&self, name: &ModelName, args: &ModelArgs) -> Result<Engine> {
         let options = self.engine_options(&args.runtime, args.threads)?;
         let mut engine = Engine::load(&self.obtain(name, &args.runtime.network, args.threads)?, &options)?;
+        announce_device(options.load.device, engine.model());
         let trained = engine.model().shape().context;
         if options.context.is_some_and(|context| context > trained) {
             print::warning(&format!(
@@ -121,5 +127,14 @@ impl Setup {
             // 32 bits, so that every reader of the journal holds it exactly.
             seed: args.seed.or(config.seed).unwrap_or_else(|| rand::random::<u32>().into()),
         }
+    }
+}
+
+/// Says what `--device auto` chose, in a build that gives it a choice.
+pub fn announce_device(asked: Device, model: &Model) {
+    if let Some(reason) = model.passed_over() {
+        print::warning(&format!("running on the CPU, because {reason}"));
+    } else if asked == Device::Auto && Device::BUILT_GPU.is_some() {
+        print::aside_line(print::DIM, &format!("Running on {}", model.device().name()));
     }
 }

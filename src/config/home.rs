@@ -45,6 +45,11 @@ impl Home {
         self.cache.join("state")
     }
 
+    /// For large files that a command removes when it is done.
+    pub fn scratch(&self) -> PathBuf {
+        self.cache.join("scratch")
+    }
+
     pub fn evaluations(&self) -> PathBuf {
         self.data.join("evals")
     }

@@ -18,6 +18,10 @@ use std::time::{Duration, Instant};
 /// A reply is stuck when this many tokens repeat a phrase of at most `LOOP_PERIOD`.
 const LOOP_TOKENS: usize = 256;
 const LOOP_PERIOD: usize = 32;
+/// Tokens whose prefill costs more than one extra pass over the weights.
+const WORTH_A_PASS: usize = 32;
+/// A checkpoint also serves the few positions before it, so this many tokens need no pass of their own.
+const LOOSE_FORCED: usize = 4;
 
 pub(super) fn run(
     engine: &mut Engine,
@@ -25,6 +29,7 @@ pub(super) fn run(
     notify: &mut dyn FnMut(Update) -> Result<()>,
 ) -> Result<Generation> {
     let (start, prompt, transcript) = (Instant::now(), request.prompt, request.transcript);
+    let fork = engine.cache.fork_point(prompt);
     let mut state = engine.cache.check_out(&mut engine.model, prompt, transcript)?;
     let mut output = Output {
         tokens: prompt.to_vec(),
@@ -36,10 +41,10 @@ pub(super) fn run(
         request,
         notify,
     };
-    let finish = passes(engine, &mut state, &mut output);
+    let finish = passes(engine, &mut state, &mut output, fork);
     // After an error, the state may end in a draft.
     state.rewind(state.resumable(&output.tokens));
-    engine.cache.check_in(state, transcript);
+    engine.cache.check_in(&engine.model, state, transcript);
     let finish = match finish {
         Err(error) if matches!(error.downcast_ref(), Some(Error::Interrupted)) => Finish::Interrupted,
         finish => finish?,
@@ -55,7 +60,7 @@ pub(super) fn run(
     Ok(Generation { ids, finish, usage })
 }
 
-fn passes(engine: &mut Engine, state: &mut State, output: &mut Output) -> Result<Finish> {
+fn passes(engine: &mut Engine, state: &mut State, output: &mut Output, fork: usize) -> Result<Finish> {
     let Engine { model, tokenizer, cache, drafter, .. } = engine;
     let (stop, row_len) = (output.request.stop, model.shape().vocab_size);
     let (mut input, mut draft) = (Vec::new(), Draft::default());
@@ -79,9 +84,16 @@ fn passes(engine: &mut Engine, state: &mut State, output: &mut Output) -> Result
             let reused = output.usage.reused_tokens;
             (output.notify)(Update::Prefill { done: processed - reused, total: output.tokens.len() - reused })?;
         }
-        if output.tokens.len() - processed > PASS_TOKENS || ended.is_some() {
-            let tokens = &output.tokens[processed..output.tokens.len().min(processed + PASS_TOKENS)];
-            model.forward(&mut [Sequence { state, tokens, logits: Logits::None }], stop)?;
+        let boundary = output.next_boundary(processed, fork).filter(|_| state.is_recurrent());
+        if output.tokens.len() - processed > PASS_TOKENS || ended.is_some() || boundary.is_some() {
+            let end = boundary.unwrap_or(output.tokens.len()).min(processed + PASS_TOKENS);
+            model.forward(
+                &mut [Sequence { state, tokens: &output.tokens[processed..end], logits: Logits::None }],
+                stop,
+            )?;
+            if boundary == Some(end) {
+                state.checkpoint();
+            }
             cache.note_progress(state, processed, output.request.transcript);
             continue;
         }
@@ -105,6 +117,9 @@ fn passes(engine: &mut Engine, state: &mut State, output: &mut Output) -> Result
         let logits =
             model.forward(&mut [Sequence { state, tokens: &input, logits: Logits::Tail(draft.len() + 1) }], stop)?;
         let elapsed = started.elapsed();
+        if processed < output.request.prompt.len() {
+            state.checkpoint();
+        }
         output.prefilled.get_or_insert_with(Instant::now);
         if output.tokens.len() == output.end {
             return Ok(Finish::Length);
@@ -153,6 +168,16 @@ impl Output<'_, '_> {
     /// What a benchmark's script has left to say.
     fn script(&self) -> Option<&[u32]> {
         self.request.script.map(|script| &script[self.tokens.len() - self.request.prompt.len()..])
+    }
+
+    /// Where a pass should stop so that a recurrent state gets a checkpoint there: at the end of the
+    /// preamble, at a fork that spares later prompts enough, and before a long run of forced tokens.
+    fn next_boundary(&self, processed: usize, fork: usize) -> Option<usize> {
+        let (prompt, all) = (self.request.prompt.len(), self.tokens.len());
+        let preamble = self.request.transcript.map(|transcript| transcript.preamble.len());
+        let fork = Some(fork).filter(|fork| *fork >= processed + WORTH_A_PASS && fork + LOOSE_FORCED < prompt);
+        let boundaries = [preamble, fork, Some(prompt).filter(|_| all > prompt + LOOSE_FORCED)];
+        boundaries.into_iter().flatten().filter(|at| (processed + 1..all).contains(at)).min()
     }
 
     fn find_forced(&mut self) {

@@ -252,6 +252,10 @@ impl DraftModel {
                 self.model.forward(&mut [Sequence { state: &mut self.state, tokens, logits: Logits::Last }], stop)?;
             best = (0..).zip(&logits[..self.vocab_size]).max_by(|a, b| a.1.total_cmp(b.1)).map(|(token, _)| token);
         }
+        // Several new tokens begin a round of guesses, to which a recurrent model must be able to return.
+        if new.len() > 1 {
+            self.state.checkpoint();
+        }
         if new.len() <= 2 {
             blend(&mut self.single_pass, started.elapsed().as_secs_f32(), 0.2);
         }

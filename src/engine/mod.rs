@@ -32,6 +32,8 @@ use std::sync::atomic::AtomicBool;
 pub const PASS_TOKENS: usize = 512;
 /// The default context is the model's own, up to this.
 const LARGEST_DEFAULT_CONTEXT: usize = 32_768;
+/// The checkpoints of recurrent layers that the default cache has room for.
+const DEFAULT_CHECKPOINTS: usize = 12;
 
 #[derive(Clone)]
 pub struct EngineOptions {
@@ -143,7 +145,9 @@ impl Engine {
         };
         let draft_model = options.draft_model.as_ref().map(load_draft_model).transpose()?;
         let context = options.context.unwrap_or(model.shape().context.min(LARGEST_DEFAULT_CONTEXT));
-        let budget = options.cache_bytes.unwrap_or(2 * context * model.cache_bytes_per_token());
+        let budget = options.cache_bytes.unwrap_or(
+            2 * context * model.cache_bytes_per_token() + DEFAULT_CHECKPOINTS * model.shape().recurrent_bytes(),
+        );
         Ok(Self {
             cache: PrefixCache::new(&model, options.reuse.then_some(budget), options.store.clone()),
             drafter: options.drafts.then(|| Drafter::new(draft_model, tokenizer.vocab_size())),

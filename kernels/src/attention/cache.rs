@@ -26,9 +26,9 @@ pub enum CacheType {
     Q8,
 }
 
+/// One layer's keys and values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KvShape {
-    pub layers: usize,
     pub heads: usize,
     pub head_dim: usize,
     pub cache_type: CacheType,
@@ -51,21 +51,34 @@ impl KvShape {
         [values, end, end + scales].map(|bytes| bytes * PAGE_TOKENS)
     }
 
+    /// The layer's part of a page.
     pub fn page_bytes(&self) -> usize {
-        self.layers * self.heads * self.head_layout()[2]
+        self.heads * self.head_layout()[2]
     }
 }
 
 /// A clone shares every page, and copies one only when it writes to it.
 #[derive(Clone)]
 pub struct KvCache {
-    pub(crate) shape: KvShape,
+    /// Each layer, with where it starts in a page.
+    layers: Arc<[(KvShape, usize)]>,
+    page_bytes: usize,
     pages: Vec<Arc<Region>>,
 }
 
 impl KvCache {
-    pub fn new(shape: KvShape) -> Self {
-        Self { shape, pages: Vec::new() }
+    pub fn new(layers: &[KvShape]) -> Self {
+        let mut page_bytes = 0;
+        let place = |shape: &KvShape| {
+            page_bytes += shape.page_bytes();
+            (*shape, page_bytes - shape.page_bytes())
+        };
+        let layers = layers.iter().map(place).collect();
+        Self { layers, page_bytes, pages: Vec::new() }
+    }
+
+    pub(crate) fn shape(&self, layer: usize) -> KvShape {
+        self.layers[layer].0
     }
 
     /// Releases the pages that hold none of the first `len` positions.
@@ -78,7 +91,7 @@ impl KvCache {
         assert!(positions.start <= self.pages.len() * PAGE_TOKENS);
         for index in positions.start / PAGE_TOKENS..positions.end.div_ceil(PAGE_TOKENS) {
             match self.pages.get_mut(index) {
-                None => self.pages.push(Arc::new(Region::new(self.shape.page_bytes())?)),
+                None => self.pages.push(Arc::new(Region::new(self.page_bytes)?)),
                 Some(page) if Arc::strong_count(page) > 1 => {
                     let mut copy = Region::new(page.len())?;
                     copy.copy_from_slice(page);
@@ -98,14 +111,14 @@ impl KvCache {
     /// A page's bytes, with nothing left of what once lay past its first `used` positions.
     pub fn export(&self, page: usize, used: usize) -> Cow<'_, [u8]> {
         let mut bytes = Cow::Borrowed(&self.pages[page][..]);
-        if used < PAGE_TOKENS {
-            let [values, scales, head_bytes] = self.shape.head_layout();
+        for (shape, start) in self.layers.iter().filter(|_| used < PAGE_TOKENS) {
+            let [values, scales, head_bytes] = shape.head_layout();
             let clear = |run: &mut [u8]| {
                 let kept = run.len() / PAGE_TOKENS * used;
                 run[kept..].fill(0);
             };
-            for head in bytes.to_mut().chunks_exact_mut(head_bytes) {
-                head[..values].chunks_exact_mut(values / self.shape.head_dim).for_each(clear);
+            for head in bytes.to_mut()[*start..].chunks_exact_mut(head_bytes).take(shape.heads) {
+                head[..values].chunks_exact_mut(values / shape.head_dim).for_each(clear);
                 clear(&mut head[values..scales]);
                 head[scales..].chunks_exact_mut(4 * PAGE_TOKENS).for_each(clear);
             }
@@ -115,14 +128,15 @@ impl KvCache {
 
     /// One layer of a page that `reserve` has made writable.
     pub(crate) fn layer_mut(&mut self, page: usize, layer: usize) -> &mut [u8] {
-        let bytes = self.shape.page_bytes() / self.shape.layers;
+        let (shape, start) = self.layers[layer];
         let page = Arc::get_mut(&mut self.pages[page]).expect("a reserved page has one owner");
-        &mut page[layer * bytes..][..bytes]
+        &mut page[start..][..shape.page_bytes()]
     }
 
     pub(crate) fn head(&self, page: usize, layer: usize, head: usize) -> HeadPage<'_> {
-        let [values, scales, bytes] = self.shape.head_layout();
-        let all = &self.pages[page][(layer * self.shape.heads + head) * bytes..][..bytes];
+        let (shape, start) = self.layers[layer];
+        let [values, scales, bytes] = shape.head_layout();
+        let all = &self.pages[page][start + head * bytes..][..bytes];
         let (key_scales, value_scales) = bytemuck::cast_slice(&all[scales..]).split_at((bytes - scales) / 8);
         HeadPage { keys: &all[..values], values: &all[values..scales], key_scales, value_scales }
     }
@@ -138,10 +152,8 @@ impl Cpu {
         fill: impl Fn(usize, &mut [u8]) -> bool + Sync,
     ) -> io::Result<usize> {
         assert!(pages.start <= cache.pages.len());
-        let mut new = pages
-            .clone()
-            .map(|_| Ok((Region::new(cache.shape.page_bytes())?, false)))
-            .collect::<io::Result<Vec<_>>>()?;
+        let mut new =
+            pages.clone().map(|_| Ok((Region::new(cache.page_bytes)?, false))).collect::<io::Result<Vec<_>>>()?;
         self.pool.for_chunks(&mut new, 1, |index, new, _| new[0].1 = fill(pages.start + index, &mut new[0].0));
         cache.pages.truncate(pages.start);
         cache.pages.extend(new.into_iter().map_while(|(page, filled)| filled.then(|| Arc::new(page))));

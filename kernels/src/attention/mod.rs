@@ -15,42 +15,47 @@ use std::ops::Range;
 /// Queries that share one walk over a head's keys and values.
 const TASK_ROWS: usize = 16 * TILE_ROWS;
 
-/// One sequence's new tokens, each a row of heads.
-#[derive(Clone, Copy)]
-pub struct Heads<'a> {
-    pub queries: &'a [f32],
-    pub keys: &'a [f32],
-    pub values: &'a [f32],
+/// One sequence's queries to one layer of its cache.
+#[derive(Clone, Copy, Debug)]
+pub struct Attend {
+    pub layer: usize,
+    /// The first query's position.
+    pub start: usize,
+    /// Query heads.
+    pub heads: usize,
+    /// What scores are multiplied by.
+    pub scale: f32,
+    /// How many positions a query sees, its own among them.
+    pub window: usize,
 }
 
 impl Cpu {
-    /// Stores the keys and values from position `start`, which must have been reserved, and writes
-    /// what each query takes from its own and all earlier positions.
-    pub fn attention(&mut self, cache: &mut KvCache, layer: usize, start: usize, new: Heads, out: &mut [f32]) {
-        let shape = cache.shape;
-        let tokens = new.keys.len() / (shape.heads * shape.head_dim);
-        assert!(tokens > 0 && new.values.len() == new.keys.len());
-        assert!(out.len() == new.queries.len() && out.len().is_multiple_of(new.keys.len()));
-        self.store(cache, layer, start..start + tokens, new);
-        let group = new.queries.len() / new.keys.len();
-        let work = Work { cache, layer, start, queries: new.queries, group, rows: tokens * group };
-        let tasks = shape.heads * work.rows.div_ceil(TASK_ROWS);
-        if work.rows <= TASK_ROWS && work.spans() > 1 && tasks < 8 * self.pool.threads() {
+    /// Writes what each query takes from its own and earlier positions.
+    pub fn attention(&mut self, cache: &KvCache, attend: Attend, queries: &[f32], out: &mut [f32]) {
+        let shape = cache.shape(attend.layer);
+        assert!(!out.is_empty() && out.len() == queries.len() && attend.window > 0);
+        assert!(attend.heads.is_multiple_of(shape.heads) && out.len().is_multiple_of(attend.heads * shape.head_dim));
+        let (group, rows) = (attend.heads / shape.heads, out.len() / (shape.heads * shape.head_dim));
+        let work = Work { cache, shape, attend, queries, group, rows };
+        let tasks = shape.heads * rows.div_ceil(TASK_ROWS);
+        if rows <= TASK_ROWS && work.spans(0..rows).len() > 1 && tasks < 8 * self.pool.threads() {
             self.attend_by_span(&work, out);
         } else {
             self.attend_by_query(&work, out);
         }
     }
 
-    fn store(&mut self, cache: &mut KvCache, layer: usize, positions: Range<usize>, new: Heads) {
-        let (isa, shape) = (self.isa, cache.shape);
-        let head_bytes = shape.head_layout()[2];
+    /// Caches the keys and values of the tokens from position `start`, which must have been reserved.
+    pub fn store(&mut self, cache: &mut KvCache, layer: usize, start: usize, keys: &[f32], values: &[f32]) {
+        let (isa, shape) = (self.isa, cache.shape(layer));
+        let (positions, head_bytes) =
+            (start..start + keys.len() / (shape.heads * shape.head_dim), shape.head_layout()[2]);
         for page in positions.start / PAGE_TOKENS..positions.end.div_ceil(PAGE_TOKENS) {
             let inside = positions.start.max(page * PAGE_TOKENS)..positions.end.min((page + 1) * PAGE_TOKENS);
             self.pool.for_chunks(cache.layer_mut(page, layer), head_bytes, |head, bytes, _| {
                 dispatch!(isa, s => for position in inside.clone() {
                     let at = ((position - positions.start) * shape.heads + head) * shape.head_dim;
-                    let (key, value) = (&new.keys[at..][..shape.head_dim], &new.values[at..][..shape.head_dim]);
+                    let (key, value) = (&keys[at..][..shape.head_dim], &values[at..][..shape.head_dim]);
                     cache::write(s, &shape, bytes, position % PAGE_TOKENS, key, value);
                 });
             });
@@ -59,7 +64,7 @@ impl Cpu {
 
     /// Each task takes some queries of one KV head through all spans.
     fn attend_by_query(&mut self, work: &Work, out: &mut [f32]) {
-        let (isa, shape, stride) = (self.isa, work.cache.shape, work.partial_len());
+        let (isa, shape, stride) = (self.isa, work.shape, work.partial_len());
         let batches = work.rows.div_ceil(TASK_ROWS);
         let out = Shared::new(out);
         self.pool.run(shape.heads * batches, |piece, worker| {
@@ -73,11 +78,16 @@ impl Cpu {
                 let rows = batch * TASK_ROWS..work.rows.min((batch + 1) * TASK_ROWS);
                 dispatch!(isa, s => {
                     work.gather_queries(head, rows.clone(), scratch);
-                    for span in 0..=work.position(rows.end - 1) / SPAN {
+                    for span in work.spans(rows.clone()) {
                         work.attend(s, head, span, rows.clone(), scratch, partials);
-                        for row in rows.clone().filter(|row| work.position(*row) >= span * SPAN) {
-                            let at = (row - rows.start) * stride;
-                            span::merge(&mut merged[at..][..stride], &partials[at..][..stride], span);
+                        for row in rows.clone() {
+                            let (at, spans) = ((row - rows.start) * stride, work.spans(row..row + 1));
+                            let (merged, partial) = (&mut merged[at..][..stride], &partials[at..][..stride]);
+                            if span == spans.start {
+                                merged.copy_from_slice(partial);
+                            } else if spans.contains(&span) {
+                                span::merge(merged, partial);
+                            }
                         }
                     }
                     for (row, merged) in rows.clone().zip(merged.chunks_exact(stride)) {
@@ -91,7 +101,8 @@ impl Cpu {
 
     /// With few heads and queries, each task takes one span, and the caller merges them.
     fn attend_by_span(&mut self, work: &Work, out: &mut [f32]) {
-        let (isa, shape, stride, spans) = (self.isa, work.cache.shape, work.partial_len(), work.spans());
+        let (isa, shape, stride, all) = (self.isa, work.shape, work.partial_len(), work.spans(0..work.rows));
+        let spans = all.len();
         let span_len = work.rows * stride;
         let partials = self.shared.get::<f32>(shape.heads * spans * span_len);
         self.pool.for_chunks(partials, span_len, |task, partials, worker| {
@@ -99,14 +110,15 @@ impl Cpu {
             let scratch = scratch.get(work.scratch_len());
             dispatch!(isa, s => {
                 work.gather_queries(task / spans, 0..work.rows, scratch);
-                work.attend(s, task / spans, task % spans, 0..work.rows, scratch, partials);
+                work.attend(s, task / spans, all.start + task % spans, 0..work.rows, scratch, partials);
             });
         });
         dispatch!(isa, _s => for (head, partials) in partials.chunks_exact_mut(spans * span_len).enumerate() {
-            let (first, later) = partials.split_at_mut(span_len);
-            for (row, merged) in first.chunks_exact_mut(stride).enumerate() {
-                for span in 1..=work.position(row) / SPAN {
-                    span::merge(merged, &later[(span - 1) * span_len + row * stride..][..stride], span);
+            for row in 0..work.rows {
+                let own = work.spans(row..row + 1);
+                let (merged, later) = partials[(own.start - all.start) * span_len + row * stride..].split_at_mut(stride);
+                for span in 1..own.len() {
+                    span::merge(merged, &later[span * span_len - stride..][..stride]);
                 }
                 span::finish(merged, &mut out[work.offset(head, row)..][..shape.head_dim]);
             }
@@ -117,8 +129,8 @@ impl Cpu {
 /// The queries of one call. For each KV head, a row is one of the `group` query heads of one token.
 struct Work<'a> {
     cache: &'a KvCache,
-    layer: usize,
-    start: usize,
+    shape: KvShape,
+    attend: Attend,
     queries: &'a [f32],
     group: usize,
     rows: usize,
@@ -126,32 +138,37 @@ struct Work<'a> {
 
 impl Work<'_> {
     fn position(&self, row: usize) -> usize {
-        self.start + row / self.group
+        self.attend.start + row / self.group
     }
 
-    fn spans(&self) -> usize {
-        self.position(self.rows - 1) / SPAN + 1
+    /// The positions that a row sees.
+    fn seen(&self, row: usize) -> Range<usize> {
+        (self.position(row) + 1).saturating_sub(self.attend.window)..self.position(row) + 1
+    }
+
+    fn spans(&self, rows: Range<usize>) -> Range<usize> {
+        self.seen(rows.start).start / SPAN..self.position(rows.end - 1) / SPAN + 1
     }
 
     /// Where a row lies in the queries and in the output.
     fn offset(&self, head: usize, row: usize) -> usize {
-        let shape = &self.cache.shape;
+        let shape = &self.shape;
         ((row / self.group * shape.heads + head) * self.group + row % self.group) * shape.head_dim
     }
 
     fn partial_len(&self) -> usize {
-        self.cache.shape.value_dim() + TRAILER
+        self.shape.value_dim() + TRAILER
     }
 
     /// Room for one tile's scores, then a task's queries.
     fn scratch_len(&self) -> usize {
-        TILE_ROWS * SPAN + TASK_ROWS * self.cache.shape.head_dim
+        TILE_ROWS * SPAN + TASK_ROWS * self.shape.head_dim
     }
 
     #[inline(always)]
     fn gather_queries(&self, head: usize, rows: Range<usize>, scratch: &mut [f32]) {
-        let dim = self.cache.shape.head_dim;
-        let scale = std::f32::consts::LOG2_E / (dim as f32).sqrt();
+        let dim = self.shape.head_dim;
+        let scale = std::f32::consts::LOG2_E * self.attend.scale;
         for (row, out) in rows.zip(scratch[TILE_ROWS * SPAN..].chunks_exact_mut(dim)) {
             for (out, query) in out.iter_mut().zip(&self.queries[self.offset(head, row)..]) {
                 *out = query * scale;
@@ -170,25 +187,26 @@ impl Work<'_> {
         scratch: &mut [f32],
         partials: &mut [f32],
     ) {
-        let (cache, dim) = (self.cache, self.cache.shape.head_dim);
+        let (cache, layer, dim, spans) = (self.cache, self.attend.layer, self.shape.head_dim, self.spans(0..self.rows));
         let (scores, queries) = scratch.split_at_mut(TILE_ROWS * SPAN);
-        let next = if span + 1 < self.spans() {
-            cache.head((span + 1) * SPAN / PAGE_TOKENS, self.layer, head)
+        let next = if span + 1 < spans.end {
+            cache.head((span + 1) * SPAN / PAGE_TOKENS, layer, head)
         } else {
-            cache.head(0, self.layer, (head + 1) % cache.shape.heads)
+            cache.head(self.seen(0).start / PAGE_TOKENS, layer, (head + 1) % self.shape.heads)
         };
         for first in rows.clone().step_by(TILE_ROWS) {
             let (at, len) = (first - rows.start, TILE_ROWS.min(rows.end - first));
+            let inside = |position: usize| position.saturating_sub(span * SPAN).min(SPAN);
             let visible =
-                std::array::from_fn(|row| (self.position(first + row) + 1).saturating_sub(span * SPAN).min(SPAN));
+                std::array::from_fn(|row| inside(self.seen(first + row).start)..inside(self.seen(first + row).end));
             let tile = Span {
-                head: Head { cache, layer: self.layer, index: head },
+                head: Head { cache, layer, index: head },
                 index: span,
                 queries: &queries[at * dim..][..len * dim],
                 visible,
                 next: next.keys.as_ptr(),
             };
-            if visible[len - 1] > 0 {
+            if tile.visible[0].start < tile.visible[len - 1].end {
                 tile.attend(s, scores, &mut partials[at * self.partial_len()..]);
             }
         }

@@ -6,6 +6,7 @@
 use super::cache::{CacheType, KvCache, PAGE_TOKENS};
 use crate::dense::{Element, F16, I8, Product, TILE_ROWS};
 use crate::simd::Simd;
+use std::ops::Range;
 
 pub(crate) const SPAN: usize = 8 * PAGE_TOKENS;
 
@@ -26,8 +27,8 @@ pub(crate) struct Span<'a> {
     pub index: usize,
     /// Up to `TILE_ROWS` queries, scaled so that scores are powers of two.
     pub queries: &'a [f32],
-    /// How many of the span's positions each query sees, in rising order.
-    pub visible: [usize; TILE_ROWS],
+    /// Which of the span's positions each query sees. Both ends rise.
+    pub visible: [Range<usize>; TILE_ROWS],
     /// What the thread will read after this span.
     pub next: *const u8,
 }
@@ -36,7 +37,7 @@ impl Span<'_> {
     /// Writes one partial result for each query.
     #[inline(always)]
     pub fn attend<S: Simd>(&self, s: S, scores: &mut [f32], partials: &mut [f32]) {
-        match self.head.cache.shape.cache_type {
+        match self.head.cache.shape(self.head.layer).cache_type {
             CacheType::F16 => self.attend_as::<S, F16>(s, scores, partials),
             CacheType::Q8 => self.attend_as::<S, I8>(s, scores, partials),
         }
@@ -45,13 +46,13 @@ impl Span<'_> {
     #[inline(always)]
     fn attend_as<S: Simd, E: Element>(&self, s: S, scores: &mut [f32], partials: &mut [f32]) {
         let Head { cache, layer, index } = self.head;
-        let (head_dim, value_dim) = (cache.shape.head_dim, cache.shape.value_dim());
+        let (head_dim, value_dim) = (cache.shape(layer).head_dim, cache.shape(layer).value_dim());
         let rows = self.queries.len() / head_dim;
-        let positions = self.visible[rows - 1];
-        let pages = positions.div_ceil(PAGE_TOKENS);
+        let positions = self.visible[rows - 1].end;
+        let (first, pages) = (self.visible[0].start / PAGE_TOKENS, positions.div_ceil(PAGE_TOKENS));
         let page = |at: usize| cache.head(self.index * (SPAN / PAGE_TOKENS) + at, layer, index);
 
-        for at in 0..pages {
+        for at in first..pages {
             let out = &mut scores[at * PAGE_TOKENS..];
             Product {
                 rows,
@@ -63,16 +64,16 @@ impl Span<'_> {
                 out,
                 out_stride: SPAN,
                 accumulate: false,
-                ahead: if at + 1 < pages { page(at + 1).keys } else { page(0).values }.as_ptr(),
+                ahead: if at + 1 < pages { page(at + 1).keys } else { page(first).values }.as_ptr(),
             }
             .run::<S, E>(s);
             scale_columns(out, rows, page(at).key_scales);
         }
         for row in 0..rows {
-            let trailer = weigh(s, &mut scores[row * SPAN..][..SPAN], self.visible[row], positions);
+            let trailer = weigh(s, &mut scores[row * SPAN..][..SPAN], &self.visible[row], positions);
             partials[row * (value_dim + TRAILER) + value_dim..][..2].copy_from_slice(&trailer);
         }
-        for at in 0..pages {
+        for at in first..pages {
             let weights = &mut scores[at * PAGE_TOKENS..];
             scale_columns(weights, rows, page(at).value_scales);
             Product {
@@ -84,7 +85,7 @@ impl Span<'_> {
                 right: page(at).values,
                 out: partials,
                 out_stride: value_dim + TRAILER,
-                accumulate: at > 0,
+                accumulate: at > first,
                 ahead: if at + 1 < pages { page(at + 1).values.as_ptr() } else { self.next },
             }
             .run::<S, E>(s);
@@ -104,9 +105,10 @@ fn scale_columns(scores: &mut [f32], rows: usize, scales: &[f32]) {
 /// Turns the `visible` scores into weights, and zeroes the rest up to `positions`.
 /// Returns the largest score and the sum of the weights.
 #[inline(always)]
-fn weigh<S: Simd>(s: S, scores: &mut [f32], visible: usize, positions: usize) -> [f32; 2] {
-    let padded = visible.next_multiple_of(4 * S::LANES);
-    scores[visible..padded].fill(f32::NEG_INFINITY);
+fn weigh<S: Simd>(s: S, scores: &mut [f32], visible: &Range<usize>, positions: usize) -> [f32; 2] {
+    let padded = visible.end.next_multiple_of(4 * S::LANES);
+    scores[..visible.start].fill(f32::NEG_INFINITY);
+    scores[visible.end..padded].fill(f32::NEG_INFINITY);
     let mut peaks = [s.fsplat(f32::NEG_INFINITY); 4];
     for vectors in scores[..padded].chunks_exact(4 * S::LANES) {
         for v in 0..4 {
@@ -120,16 +122,14 @@ fn weigh<S: Simd>(s: S, scores: &mut [f32], visible: usize, positions: usize) ->
         total = s.fadd(total, weights);
         s.store(weights, vector);
     }
-    scores[visible..positions].fill(0.0);
+    scores[..visible.start].fill(0.0);
+    scores[visible.end..positions].fill(0.0);
     [peak, s.sum_lanes(total)]
 }
 
-/// Folds the partial result of a query's span number `span` into that of the spans before it.
+/// Folds the partial result of a query's span into that of the spans before it.
 #[inline(always)]
-pub(crate) fn merge(merged: &mut [f32], partial: &[f32], span: usize) {
-    if span == 0 {
-        return merged.copy_from_slice(partial);
-    }
+pub(crate) fn merge(merged: &mut [f32], partial: &[f32]) {
     let dim = partial.len() - TRAILER;
     let gap = partial[dim] - merged[dim];
     let fade = (-gap.abs()).max(-60.0).exp2();

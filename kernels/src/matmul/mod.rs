@@ -1,13 +1,17 @@
 //! Tokens times weight matrices: how the work is cut up, and what becomes of each result.
 
+mod experts;
 mod formats;
 mod inputs;
 mod matrix;
 mod tile;
 
+pub(crate) use experts::ExpertScratch;
+pub use experts::{Expert, Route, route};
 pub(crate) use inputs::{byte_gain, peak, round};
 pub use matrix::Matrix;
 
+use crate::activation::{Activation, apply_gate};
 use crate::dense::{Element, Product, TILE_ROWS};
 use crate::memory::{Scratch, Shared};
 use crate::simd::{Simd, dispatch};
@@ -33,8 +37,8 @@ impl Cpu {
         self.project(input, [(matrix, out)], true);
     }
 
-    /// `out = silu(input × gateᵀ) * (input × upᵀ)`.
-    pub fn gated_linear(&mut self, input: &[f32], gate: &Matrix, up: &Matrix, out: &mut [f32]) {
+    /// `out = activation(input × gateᵀ) * (input × upᵀ)`.
+    pub fn gated_linear(&mut self, activation: Activation, input: &[f32], gate: &Matrix, up: &Matrix, out: &mut [f32]) {
         let isa = self.isa;
         let plan = Plan::new(isa, &mut self.pool, &mut self.shared, input, [gate, up]);
         assert!(gate.rows() == up.rows() && out.len() == plan.tokens * up.rows());
@@ -49,7 +53,7 @@ impl Cpu {
                 plan.multiply(0, panel, &tokens, spare, gates);
                 plan.multiply(1, panel, &tokens, spare, ups);
                 dispatch!(isa, s => {
-                    apply_gate(s, gates, ups);
+                    apply_gate(s, activation, gates, ups);
                     // SAFETY: no other task has this panel and these tokens.
                     unsafe { scatter(ups, &out, up.rows(), panel, &tokens, false) }
                 });
@@ -98,19 +102,18 @@ impl<'a, const N: usize> Plan<'a, N> {
         let columns = matrices[0].columns();
         assert!(input.len().is_multiple_of(columns) && matrices.iter().all(|matrix| matrix.columns() == columns));
         let tokens = input.len() / columns;
-        let lens = matrices.map(|matrix| tokens * token_words(matrix.dtype(), columns));
-        let mut free = scratch.get::<u32>(lens.iter().sum());
-        let mut quantized: [&[u32]; N] = [&[]; N];
-        for (index, matrix) in matrices.iter().enumerate() {
-            if let Some(twin) = matrices[..index].iter().position(|other| other.dtype() == matrix.dtype()) {
-                quantized[index] = quantized[twin];
-            } else if lens[index] > 0 {
-                let records;
-                (records, free) = free.split_at_mut(lens[index]);
-                quantize(isa, pool, matrix.dtype(), input, columns, records);
-                quantized[index] = records;
-            }
-        }
+        let quantized = quantize_once_each(scratch, matrices, tokens, |dtype, records| {
+            let (tile, words) = (tile_tokens(isa), token_words(dtype, columns));
+            pool.for_chunks(records, tile * words, |index, out, _| {
+                quantize_tile(
+                    isa,
+                    dtype,
+                    &input[index * tile * columns..][..out.len() / words * columns],
+                    columns,
+                    out,
+                );
+            });
+        });
         let chunks = input.len().div_ceil(CHUNK_VALUES).max(1);
         let chunk_tokens = tokens.div_ceil(chunks).max(1).next_multiple_of(CHUNK_STEP);
         Self { isa, matrices, input, quantized, tokens, chunk_tokens }
@@ -147,15 +150,38 @@ fn token_words(dtype: DType, columns: usize) -> usize {
     by_type!(dtype, F => columns / dtype.block_len() * Record::<F>::WORDS, E => 0)
 }
 
-fn quantize(isa: Isa, pool: &mut Pool, dtype: DType, input: &[f32], columns: usize, out: &mut [u32]) {
-    fn tile_tokens<S: Simd>(_: S) -> usize {
+/// Has `quantize` write the records of `tokens` once for each type among `matrices`, and gives each matrix its own.
+fn quantize_once_each<'a, const N: usize>(
+    scratch: &'a mut Scratch,
+    matrices: [&Matrix; N],
+    tokens: usize,
+    mut quantize: impl FnMut(DType, &mut [u32]),
+) -> [&'a [u32]; N] {
+    let lens = matrices.map(|matrix| tokens * token_words(matrix.dtype(), matrix.columns()));
+    let mut free = scratch.get::<u32>(lens.iter().sum());
+    let mut quantized: [&[u32]; N] = [&[]; N];
+    for (index, matrix) in matrices.iter().enumerate() {
+        if let Some(twin) = matrices[..index].iter().position(|other| other.dtype() == matrix.dtype()) {
+            quantized[index] = quantized[twin];
+        } else if lens[index] > 0 {
+            let records;
+            (records, free) = free.split_at_mut(lens[index]);
+            quantize(matrix.dtype(), records);
+            quantized[index] = records;
+        }
+    }
+    quantized
+}
+
+fn tile_tokens(isa: Isa) -> usize {
+    fn of<S: Simd>(_: S) -> usize {
         S::TILE_TOKENS
     }
-    let (tile, words) = (dispatch!(isa, s => tile_tokens(s)), token_words(dtype, columns));
-    pool.for_chunks(out, tile * words, |index, out, _| {
-        let rows = &input[index * tile * columns..][..out.len() / words * columns];
-        by_type!(dtype, F => dispatch!(isa, s => inputs::quantize::<_, F>(s, rows, columns, out)), E => ());
-    });
+    dispatch!(isa, s => of(s))
+}
+
+fn quantize_tile(isa: Isa, dtype: DType, rows: &[f32], columns: usize, out: &mut [u32]) {
+    by_type!(dtype, F => dispatch!(isa, s => inputs::quantize::<_, F>(s, rows, columns, out)), E => ());
 }
 
 #[inline(always)]
@@ -174,15 +200,6 @@ fn multiply_floats<S: Simd, E: Element>(s: S, panel: &[u8], input: &[f32], depth
             ahead: panel.as_ptr().wrapping_add(tile::PREFETCH_DISTANCE),
         }
         .run::<S, E>(s);
-    }
-}
-
-#[inline(always)]
-fn apply_gate<S: Simd>(s: S, gates: &[f32], ups: &mut [f32]) {
-    for (gate, up) in gates.chunks_exact(S::LANES).zip(ups.chunks_exact_mut(S::LANES)) {
-        let gate = s.fload(gate);
-        let exponent = s.fmin(s.fsplat(100.0), s.fmul(gate, s.fsplat(-std::f32::consts::LOG2_E)));
-        s.store(s.fdiv(s.fmul(gate, s.fload(up)), s.fadd(s.fsplat(1.0), s.exp2(exponent))), up);
     }
 }
 

@@ -1,20 +1,33 @@
 //! The back end on our own kernels.
 
-use super::{Backend, Cache, Fill};
-use crate::gguf::{Gguf, TensorInfo};
+use super::{Backend, Cache, Fill, Heads, NewHeads, split_experts};
+use crate::architecture::AttentionShape;
+use crate::gguf::Slab;
+use crate::recurrent::LayerMemory;
 use crate::{Error, LoadOptions, Result, Sequence};
-use sconce_kernels::{Arena, Cpu, Heads, KvCache, KvShape, Matrix};
+use sconce_kernels::{
+    Activation, Arena, Attend, Cpu, DeltaStep, DeltaWeights, Expert, KvCache, KvShape, Matrix, Route, route,
+};
 use std::ops::Range;
 
 pub(crate) struct CpuBackend {
     cpu: Cpu,
     weights: Arena,
+    routes: Vec<Route>,
+    scratch: Rows,
+}
+
+pub(crate) struct Experts {
+    all: Vec<Expert<Matrix>>,
+    scales: Vec<f32>,
+    used: usize,
 }
 
 impl CpuBackend {
     pub fn new(options: &LoadOptions, weight_bytes: usize) -> Result<Self> {
         let cpu = Cpu::new(options.isa, options.threads).map_err(Error::Resources)?;
-        Ok(Self { cpu, weights: Arena::new(weight_bytes).map_err(Error::Resources)? })
+        let weights = Arena::new(weight_bytes).map_err(Error::Resources)?;
+        Ok(Self { cpu, weights, routes: Vec::new(), scratch: Rows::default() })
     }
 }
 
@@ -32,6 +45,10 @@ impl Rows {
 
     fn get(&self) -> &[f32] {
         &self.buffer[self.start..][..self.count * self.width]
+    }
+
+    fn part(&self, first: usize, count: usize) -> &[f32] {
+        &self.get()[first * self.width..][..count * self.width]
     }
 
     fn get_mut(&mut self) -> &mut [f32] {
@@ -58,24 +75,33 @@ fn paged(cache: &mut Cache) -> &mut KvCache {
 impl Backend for CpuBackend {
     type Matrix = Matrix;
     type Vector = Vec<f32>;
+    type Experts = Experts;
     type Rows = Rows;
 
-    fn matrix(&mut self, file: &Gguf, tensor: &TensorInfo) -> Result<Matrix> {
-        let read = |offset: usize, out: &mut [u8]| file.read_part(tensor, offset, out);
-        let shape = [tensor.shape[0], tensor.shape[1]];
-        self.cpu.pack(&mut self.weights, tensor.dtype, shape, read).map_err(Error::io("load", file.path()))
+    fn matrix(&mut self, slab: Slab) -> Result<Matrix> {
+        let read = |offset: usize, out: &mut [u8]| slab.read(offset, out);
+        let packed = self.cpu.pack(&mut self.weights, slab.dtype(), [slab.rows, slab.columns], read);
+        packed.map_err(Error::io("load", slab.file.path()))
     }
 
     fn vector(&mut self, values: Vec<f32>) -> Result<Vec<f32>> {
         Ok(values)
     }
 
-    fn new_cache(&self, shape: KvShape) -> Result<Cache> {
-        Ok(Cache::Paged(KvCache::new(shape)))
+    fn load_experts(&mut self, slabs: Expert<Slab>, scales: Vec<f32>, used: usize) -> Result<Experts> {
+        Ok(Experts { all: split_experts(&slabs, scales.len(), |slab| self.matrix(slab))?, scales, used })
+    }
+
+    fn new_cache(&self, layers: &[KvShape]) -> Cache {
+        Cache::Paged(KvCache::new(layers))
     }
 
     fn import(&mut self, cache: &mut Cache, pages: Range<usize>, fill: Fill) -> Result<usize> {
         self.cpu.import_pages(paged(cache), pages, fill).map_err(Error::Resources)
+    }
+
+    fn import_memory(&self, matrices: Vec<f32>, inputs: Vec<f32>) -> Result<LayerMemory> {
+        Ok(LayerMemory::Host { matrices, inputs })
     }
 
     fn upload(&mut self, values: &[f32], width: usize, out: &mut Rows) -> Result<()> {
@@ -87,12 +113,22 @@ impl Backend for CpuBackend {
         Ok(rows.get())
     }
 
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn keep_rows(&mut self, rows: &mut Rows, indices: &[u32]) -> Result<()> {
         let width = rows.width;
         for (to, from) in indices.iter().map(|index| *index as usize * width).enumerate() {
             rows.get_mut().copy_within(from..from + width, to * width);
         }
         rows.count = indices.len();
+        Ok(())
+    }
+
+    fn columns(&mut self, input: &Rows, range: Range<usize>, out: &mut Rows) -> Result<()> {
+        let out = out.reshape(input.count, range.len()).chunks_exact_mut(range.len());
+        out.zip(input.get().chunks_exact(input.width)).for_each(|(out, row)| out.copy_from_slice(&row[range.clone()]));
         Ok(())
     }
 
@@ -110,6 +146,33 @@ impl Backend for CpuBackend {
         Ok(())
     }
 
+    fn scale(&mut self, rows: &mut Rows, factor: f32) -> Result<()> {
+        rows.get_mut().iter_mut().for_each(|value| *value *= factor);
+        Ok(())
+    }
+
+    fn add(&mut self, input: &Rows, out: &mut Rows) -> Result<()> {
+        out.get_mut().iter_mut().zip(input.get()).for_each(|(out, value)| *out += value);
+        Ok(())
+    }
+
+    fn add_bias(&mut self, bias: &Vec<f32>, out: &mut Rows) -> Result<()> {
+        for row in out.get_mut().chunks_exact_mut(bias.len()) {
+            row.iter_mut().zip(bias).for_each(|(out, value)| *out += value);
+        }
+        Ok(())
+    }
+
+    fn gate(&mut self, activation: Activation, gates: &Rows, out: &mut Rows) -> Result<()> {
+        self.cpu.gate(activation, gates.get(), out.get_mut());
+        Ok(())
+    }
+
+    fn soft_cap(&mut self, rows: &mut Rows, cap: f32) -> Result<()> {
+        self.cpu.soft_cap(rows.get_mut(), cap);
+        Ok(())
+    }
+
     fn linear<const N: usize>(&mut self, input: &Rows, targets: [(&Matrix, &mut Rows); N]) -> Result<()> {
         self.cpu.linear(input.get(), targets.map(|(matrix, out)| (matrix, out.reshape(input.count, matrix.rows()))));
         Ok(())
@@ -120,27 +183,93 @@ impl Backend for CpuBackend {
         Ok(())
     }
 
-    fn gated_linear(&mut self, input: &Rows, gate: &Matrix, up: &Matrix, out: &mut Rows) -> Result<()> {
-        self.cpu.gated_linear(input.get(), gate, up, out.reshape(input.count, up.rows()));
+    fn gated_linear(
+        &mut self,
+        activation: Activation,
+        input: &Rows,
+        [gate, up]: [&Matrix; 2],
+        out: &mut Rows,
+    ) -> Result<()> {
+        self.cpu.gated_linear(activation, input.get(), gate, up, out.reshape(input.count, up.rows()));
         Ok(())
     }
 
-    fn rope(&mut self, rows: &mut Rows, turns: &Rows) -> Result<()> {
-        self.cpu.rope(rows.get_mut(), turns.get(), turns.width);
+    fn experts(
+        &mut self,
+        activation: Activation,
+        experts: &Experts,
+        scores: &Rows,
+        input: &Rows,
+        out: &mut Rows,
+    ) -> Result<()> {
+        route(scores.get(), &experts.scales, experts.used, &mut self.routes);
+        self.cpu.experts(activation, &experts.all, &self.routes, input.get(), out.reshape(input.count, input.width));
         Ok(())
     }
 
-    fn attention(&mut self, batch: &mut [Sequence], layer: usize, new: [&Rows; 3], out: &mut Rows) -> Result<()> {
-        let out = out.reshape(new[0].count, new[0].width);
-        let mut first = 0;
-        for sequence in batch {
-            let positions = sequence.positions();
+    fn attention(
+        &mut self,
+        batch: &mut [Sequence],
+        heads: &Heads<Vec<f32>>,
+        mut new: NewHeads<Rows>,
+        out: &mut Rows,
+    ) -> Result<()> {
+        let AttentionShape { head_dim, scale, window, slot, writes, .. } = heads.shape;
+        for (index, rows) in new.rows.iter_mut().enumerate().take(if writes { 3 } else { 1 }) {
+            if let Some(norm) = &heads.norms[index] {
+                self.cpu.rms_norm(rows.get(), norm, heads.epsilon, self.scratch.reshape(rows.count, rows.width));
+                std::mem::swap(*rows, &mut self.scratch);
+            }
+            if let Some(turns) = new.turns.filter(|_| index < 2) {
+                self.cpu.rope(rows.get_mut(), head_dim, turns.get(), turns.width / 2, heads.pairing);
+            }
+        }
+        let [queries, keys, values] = new.rows;
+        let (out, mut first) = (out.reshape(queries.count, queries.width), 0);
+        for sequence in batch.iter_mut().filter(|sequence| !sequence.rows(new.is_pruned).is_empty()) {
+            let (start, count) = (sequence.rows(new.is_pruned).start, sequence.rows(new.is_pruned).len());
             let cache = paged(&mut sequence.state.cache);
-            let [queries, keys, values] =
-                new.map(|rows| &rows.get()[first * rows.width..][..positions.len() * rows.width]);
-            let out = &mut out[first * new[0].width..][..queries.len()];
-            self.cpu.attention(cache, layer, positions.start, Heads { queries, keys, values }, out);
-            first += positions.len();
+            if writes {
+                self.cpu.store(cache, slot, start, keys.part(first, count), values.part(first, count));
+            }
+            let attend = Attend { layer: slot, start, heads: heads.shape.heads, scale, window };
+            let out = &mut out[first * queries.width..][..count * queries.width];
+            self.cpu.attention(cache, attend, queries.part(first, count), out);
+            first += count;
+        }
+        Ok(())
+    }
+
+    fn delta(
+        &mut self,
+        batch: &mut [Sequence],
+        slot: usize,
+        weights: &DeltaWeights<Vec<f32>>,
+        new: [&Rows; 3],
+        out: &mut Rows,
+    ) -> Result<()> {
+        let (input_width, width) = (weights.shape.input_width(), weights.shape.value_heads * weights.shape.head_dim);
+        let (out, mut first) = (out.reshape(new[0].count, width), 0);
+        for sequence in batch {
+            let (count, step) = (sequence.tokens.len(), sequence.step(slot));
+            let (
+                LayerMemory::Host { matrices: before, inputs: earlier },
+                LayerMemory::Host { matrices: after, inputs: kept },
+            ) = (step.before, step.after)
+            else {
+                unreachable!("the model checks whose state it is")
+            };
+            let inputs = self.scratch.reshape(step.earlier_rows + count, input_width);
+            let parts = (first..first + count).flat_map(|row| new.map(|rows| rows.part(row, 1)));
+            [&earlier[..step.earlier_rows * input_width]].into_iter().chain(parts).fold(0, |at, part| {
+                inputs[at..][..part.len()].copy_from_slice(part);
+                at + part.len()
+            });
+            inputs[step.settle * input_width..].clone_into(kept);
+            after.resize(before.len(), 0.0);
+            let out = &mut out[first * width..][..count * width];
+            self.cpu.delta(weights, DeltaStep { inputs, before, after, settle: step.settle, out });
+            first += count;
         }
         Ok(())
     }

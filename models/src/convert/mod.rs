@@ -1,44 +1,37 @@
-//! Turns a Hugging Face llama checkpoint into a standard GGUF file.
+//! Turns a Hugging Face checkpoint into a standard GGUF file.
 
 mod checkpoint;
+mod config;
 mod q4_k;
 mod quantize;
+mod source;
 mod vocabulary;
 
 pub use quantize::Quantization;
+pub(crate) use quantize::encode;
 
+use crate::architecture::{Need, Spec};
 use crate::gguf::{self, Metadata, TensorPlan, Value};
-use crate::{DType, Error, Result};
+use crate::{Error, Result};
 use checkpoint::Stored;
-use quantize::Role;
+use config::Config;
 use sconce_kernels::Pool;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
-use std::collections::BTreeMap;
+use source::Source;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::OnceLock;
 
 /// Rows that one thread rounds at a time.
 const TASK_ROWS: usize = 16;
-
-/// A layer's tensors, by their names in a checkpoint and in GGUF.
-const LAYER_PARTS: [(&str, &str); 9] = [
-    ("input_layernorm", "attn_norm"),
-    ("self_attn.q_proj", "attn_q"),
-    ("self_attn.k_proj", "attn_k"),
-    ("self_attn.v_proj", "attn_v"),
-    ("self_attn.o_proj", "attn_output"),
-    ("post_attention_layernorm", "ffn_norm"),
-    ("mlp.gate_proj", "ffn_gate"),
-    ("mlp.up_proj", "ffn_up"),
-    ("mlp.down_proj", "ffn_down"),
-];
+const DIVISORS: &str = "rope_freqs.weight";
 
 /// Whether the conversion reads a checkpoint's file of this name.
 pub fn needs_file(name: &str) -> bool {
     let settings = [
         "config.json",
+        "generation_config.json",
         "tokenizer.json",
         "tokenizer_config.json",
         "chat_template.jinja",
@@ -62,13 +55,14 @@ pub struct Conversion<'a> {
 impl Conversion<'_> {
     /// Writes `target`, calling `progress(done, total)` with counts of weights.
     pub fn write(&self, target: &Path, mut progress: impl FnMut(u64, u64)) -> Result<()> {
-        let (config, raw_config) = Config::read(&self.folder.join("config.json"))?;
-        let (plans, sources): (Vec<_>, Vec<_>) =
-            self.plan(&config, checkpoint::open(self.folder)?)?.into_iter().unzip();
-        let mut metadata = vocabulary::describe(self.folder, config.vocab_size as usize, &raw_config)?;
-        metadata.extend(config.describe());
+        let config = Config::read(&self.folder.join("config.json"))?;
+        let stored = source::text_model(checkpoint::open(self.folder)?);
+        let (specs, sources): (Vec<_>, Vec<_>) = self.sources(&config, &stored)?.into_iter().unzip();
+        let plans = self.quantization.plan(&specs, config.shape.layer_count());
+        let mut metadata = vocabulary::describe(self.folder, &config)?;
+        metadata
+            .extend(config.metadata.clone().into_iter().chain(self.quantization.describe()).chain(self.sampling()?));
         metadata.insert("general.name".into(), self.name.into());
-        metadata.insert("general.file_type".into(), Value::Unsigned(self.quantization.file_type()));
 
         let mut pool = Pool::new(self.threads).map_err(Error::Resources)?;
         let weights = |plan: &TensorPlan| plan.shape.iter().product::<usize>() as u64;
@@ -76,163 +70,73 @@ impl Conversion<'_> {
         gguf::write(target, &metadata, &plans, |index| {
             progress(done, total);
             done += weights(&plans[index]);
-            sources[index].encode(plans[index].dtype, &mut pool)
+            match &sources[index] {
+                Some(source) => encode_tensor(source, &plans[index], &mut pool),
+                None => Ok(config.divisors.iter().flatten().flat_map(|divisor| divisor.to_le_bytes()).collect()),
+            }
         })
     }
 
-    fn plan(&self, config: &Config, mut stored: BTreeMap<String, Stored>) -> Result<Vec<(TensorPlan, Source)>> {
-        let (width, hidden, head_dim) =
-            (config.hidden_size as usize, config.intermediate_size as usize, config.head_dim() as usize);
-        let (queries, keys) =
-            (config.num_attention_heads.get() as usize * head_dim, config.kv_heads() as usize * head_dim);
-        let tied = config.tie_word_embeddings || !stored.contains_key("lm_head.weight");
-        let mut planned = Vec::new();
-        let mut add = |from: &str, to: &str, shape: &[usize], role: Role| {
-            let tensor =
-                stored.remove(&format!("{from}.weight")).filter(|tensor| tensor.shape == shape && !shape.contains(&0));
-            let tensor = tensor.ok_or_else(|| {
-                Error::damaged(self.folder, format!("it has no tensor `{from}.weight` of shape {shape:?}"))
-            })?;
-            let dtype = if shape.len() == 1 { DType::F32 } else { self.quantization.type_for(role, shape[1]) };
-            let rotary_head = (to.ends_with("attn_q") || to.ends_with("attn_k")).then_some(head_dim);
-            planned.push((
-                TensorPlan { name: format!("{to}.weight"), dtype, shape: shape.into() },
-                Source { tensor, rotary_head },
-            ));
-            Ok::<_, Error>(())
-        };
-        let table = [config.vocab_size as usize, width];
-        add("model.embed_tokens", "token_embd", &table, if tied { Role::Output } else { Role::Other })?;
-        let shapes: [&[usize]; 9] = [
-            &[width],
-            &[queries, width],
-            &[keys, width],
-            &[keys, width],
-            &[width, queries],
-            &[width],
-            &[hidden, width],
-            &[hidden, width],
-            &[width, hidden],
-        ];
-        let layers = config.num_hidden_layers as usize;
-        for layer in 0..layers {
-            for ((from, to), shape) in LAYER_PARTS.into_iter().zip(shapes) {
-                add(
-                    &format!("model.layers.{layer}.{from}"),
-                    &format!("blk.{layer}.{to}"),
-                    shape,
-                    Role::in_layer(to, layer, layers),
-                )?;
+    /// The tensors to write. Only the rope's divisors have no source.
+    fn sources<'a>(
+        &self,
+        config: &Config,
+        stored: &'a BTreeMap<String, Stored>,
+    ) -> Result<Vec<(Spec, Option<Source<'a>>)>> {
+        let (mut found, mut unused) = (Vec::new(), stored.keys().map(String::as_str).collect::<BTreeSet<_>>());
+        for spec in config.shape.tensors() {
+            let source = Source::find(&spec, &config.shape, stored);
+            source.iter().flat_map(|source| &source.pieces).for_each(|(name, ..)| _ = unused.remove(name));
+            let is_there = match spec.name.as_str() {
+                DIVISORS => config.divisors.is_some(),
+                "output.weight" => source.is_some() && config.raw["tie_word_embeddings"] != true,
+                _ => source.is_some(),
+            };
+            if is_there {
+                found.push((spec, source));
+            } else if spec.need == Need::Required {
+                let name = source::name_of(&spec, config.shape.family);
+                return Err(Error::damaged(
+                    self.folder,
+                    format!("it has no tensor `model.{name}` of shape {:?}", spec.shape),
+                ));
             }
         }
-        add("model.norm", "output_norm", &[width], Role::Other)?;
-        if !tied {
-            add("lm_head", "output", &table, Role::Output)?;
+        match unused.first() {
+            Some(name) => Err(Error::unsupported(
+                self.folder,
+                format!("the tensor `{name}`"),
+                format!("{} without it", config.shape.family.name()),
+            )),
+            None => Ok(found),
         }
-        match stored.keys().find(|name| *name != "lm_head.weight" && !name.ends_with("rotary_emb.inv_freq")) {
-            Some(name) => {
-                Err(Error::unsupported(self.folder, format!("the tensor `{name}`"), "llama without biases or experts"))
-            }
-            None => Ok(planned),
-        }
+    }
+
+    /// The sampling that the model's makers recommend.
+    fn sampling(&self) -> Result<Metadata> {
+        let path = self.folder.join("generation_config.json");
+        let given: Json = if path.exists() { read_json(&path)? } else { Json::Null };
+        let numbers =
+            [("temperature", "temp"), ("top_p", "top_p"), ("min_p", "min_p"), ("repetition_penalty", "penalty_repeat")];
+        let numbers = numbers.map(|(from, to)| (to, given[from].as_f64().map(Value::Float)));
+        let all = numbers.into_iter().chain([("top_k", given["top_k"].as_i64().map(Value::Signed))]);
+        Ok(all.filter_map(|(key, value)| Some((format!("general.sampling.{key}"), value?))).collect())
     }
 }
 
-struct Source {
-    tensor: Stored,
-    /// The head size, where rows must be reordered: a checkpoint rotates the two halves of a head
-    /// against each other, and GGUF rotates adjacent pairs.
-    rotary_head: Option<usize>,
-}
-
-impl Source {
-    fn encode(&self, dtype: DType, pool: &mut Pool) -> Result<Vec<u8>> {
-        let columns = self.tensor.columns();
-        let mut bytes = vec![0; dtype.row_bytes(self.tensor.shape.iter().product())];
-        let failure = OnceLock::new();
-        pool.for_chunks(&mut bytes, TASK_ROWS * dtype.row_bytes(columns), |task, out, _| {
-            let mut values = vec![0.0; out.len() / dtype.row_bytes(columns) * columns];
-            let read = (task * TASK_ROWS..).zip(values.chunks_mut(columns)).try_for_each(|(row, out)| {
-                let row = self.rotary_head.map_or(row, |head| row / head * head + row % 2 * head / 2 + row % head / 2);
-                self.tensor.read_row(row, out)
-            });
-            match read.and_then(|()| quantize::encode(&values, columns, dtype)) {
-                Ok(encoded) => out.copy_from_slice(&encoded),
-                Err(error) => _ = failure.set(error),
-            }
-        });
-        failure.into_inner().map_or(Ok(bytes), Err)
-    }
-}
-
-#[derive(Deserialize)]
-struct Config {
-    hidden_size: u32,
-    intermediate_size: u32,
-    num_hidden_layers: u32,
-    num_attention_heads: std::num::NonZeroU32,
-    num_key_value_heads: Option<u32>,
-    head_dim: Option<u32>,
-    max_position_embeddings: u32,
-    vocab_size: u32,
-    rms_norm_eps: f64,
-    rope_theta: Option<f64>,
-    #[serde(default)]
-    tie_word_embeddings: bool,
-}
-
-impl Config {
-    fn read(path: &Path) -> Result<(Self, Json)> {
-        let raw: Json = read_json(path)?;
-        let architecture = raw["model_type"].as_str().unwrap_or("unnamed");
-        if architecture != "llama" {
-            return Err(Error::unsupported(path, format!("the architecture `{architecture}`"), "llama"));
+fn encode_tensor(source: &Source, plan: &TensorPlan, pool: &mut Pool) -> Result<Vec<u8>> {
+    let (columns, dtype) = (plan.shape[plan.shape.len() - 1], plan.dtype);
+    let (mut bytes, failure) = (vec![0; plan.bytes()], OnceLock::new());
+    pool.for_chunks(&mut bytes, TASK_ROWS * dtype.row_bytes(columns), |task, out, _| {
+        let mut values = vec![0.0; out.len() / dtype.row_bytes(columns) * columns];
+        let read =
+            (task * TASK_ROWS..).zip(values.chunks_mut(columns)).try_for_each(|(row, out)| source.read_row(row, out));
+        match read.and_then(|()| encode(&values, columns, dtype)) {
+            Ok(encoded) => out.copy_from_slice(&encoded),
+            Err(error) => _ = failure.set(error),
         }
-        let rope = [&raw["rope_scaling"], &raw["rope_parameters"]]
-            .into_iter()
-            .find(|rope| !rope.is_null())
-            .unwrap_or(&Json::Null);
-        if let Some(kind) = rope["rope_type"].as_str().or(rope["type"].as_str()).filter(|kind| *kind != "default") {
-            return Err(Error::unsupported(path, format!("`{kind}` rope scaling"), "llama without rope scaling"));
-        }
-        if let Some(activation) = raw["hidden_act"].as_str().filter(|name| *name != "silu") {
-            return Err(Error::unsupported(path, format!("the activation `{activation}`"), "silu"));
-        }
-        let mut config = Self::deserialize(&raw).map_err(|error| Error::damaged(path, error.to_string()))?;
-        config.rope_theta = config.rope_theta.or(rope["rope_theta"].as_f64());
-        Ok((config, raw))
-    }
-
-    fn head_dim(&self) -> u32 {
-        self.head_dim.unwrap_or(self.hidden_size / self.num_attention_heads)
-    }
-
-    fn kv_heads(&self) -> u32 {
-        self.num_key_value_heads.unwrap_or(self.num_attention_heads.get())
-    }
-
-    fn describe(&self) -> Metadata {
-        let sizes = [
-            ("general.quantization_version", 2),
-            ("llama.block_count", self.num_hidden_layers),
-            ("llama.context_length", self.max_position_embeddings),
-            ("llama.embedding_length", self.hidden_size),
-            ("llama.feed_forward_length", self.intermediate_size),
-            ("llama.attention.head_count", self.num_attention_heads.get()),
-            ("llama.attention.head_count_kv", self.kv_heads()),
-            ("llama.attention.key_length", self.head_dim()),
-            ("llama.attention.value_length", self.head_dim()),
-            ("llama.rope.dimension_count", self.head_dim()),
-            ("llama.vocab_size", self.vocab_size),
-        ];
-        let others = [
-            ("general.architecture", "llama".into()),
-            ("llama.rope.freq_base", Value::Float(self.rope_theta.unwrap_or(10_000.0))),
-            ("llama.attention.layer_norm_rms_epsilon", Value::Float(self.rms_norm_eps)),
-        ];
-        let sizes = sizes.map(|(key, size)| (key, Value::Unsigned(size.into())));
-        sizes.into_iter().chain(others).map(|(key, value)| (key.into(), value)).collect()
-    }
+    });
+    failure.into_inner().map_or(Ok(bytes), Err)
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {

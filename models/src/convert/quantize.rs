@@ -1,6 +1,8 @@
 //! Which type each tensor gets, and the rounding to it.
 
+use crate::architecture::Spec;
 use crate::backend::candle_type;
+use crate::gguf::{Metadata, TensorPlan, Value};
 use crate::{DType, Result};
 use candle_core::quantized::QTensor;
 use candle_core::{Device, Tensor};
@@ -18,17 +20,39 @@ pub enum Quantization {
 }
 
 impl Quantization {
-    /// The value of `general.file_type`.
-    pub(super) fn file_type(self) -> u64 {
-        match self {
+    pub(crate) fn describe(self) -> Metadata {
+        let file_type = match self {
             Self::F16 => 1,
             Self::Q4_0 => 2,
             Self::Q8_0 => 7,
             Self::Q4_K_M => 15,
-        }
+        };
+        [("general.file_type", file_type), ("general.quantization_version", 2)]
+            .map(|(key, value)| (key.into(), Value::Unsigned(value)))
+            .into()
     }
 
-    pub(super) fn type_for(self, role: Role, columns: usize) -> DType {
+    /// Gives each of a model's tensors its type.
+    pub(crate) fn plan(self, specs: &[Spec], layers: usize) -> Vec<TensorPlan> {
+        let is_tied = specs.iter().all(|spec| spec.name != "output.weight");
+        let dtype = |spec: &Spec| {
+            let role = match spec.place() {
+                (_, "ffn_gate_inp.weight" | "ssm_conv1d.weight") => return DType::F32,
+                _ if spec.shape.len() == 1 => return DType::F32,
+                (Some(layer), part) => Role::in_layer(part, layer, layers),
+                (None, "output.weight") => Role::Output,
+                (None, "token_embd.weight") if is_tied => Role::Output,
+                (None, _) => Role::Other,
+            };
+            self.type_for(role, spec.shape[spec.shape.len() - 1])
+        };
+        specs
+            .iter()
+            .map(|spec| TensorPlan { name: spec.name.clone(), dtype: dtype(spec), shape: spec.shape.clone() })
+            .collect()
+    }
+
+    fn type_for(self, role: Role, columns: usize) -> DType {
         let wanted = match (self, role) {
             (Self::F16, _) => DType::F16,
             (Self::Q8_0, _) => DType::Q8_0,
@@ -63,7 +87,7 @@ impl FromStr for Quantization {
 
 /// How much a matrix's rounding errors matter.
 #[derive(Clone, Copy)]
-pub(super) enum Role {
+enum Role {
     Output,
     Sensitive,
     Other,
@@ -72,14 +96,18 @@ pub(super) enum Role {
 impl Role {
     /// The values and the down projection get more bits in the first and last eighth of the
     /// layers, and in every third layer between.
-    pub fn in_layer(part: &str, layer: usize, layers: usize) -> Self {
+    fn in_layer(part: &str, layer: usize, layers: usize) -> Self {
         let favoured = layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
-        if favoured && ["attn_v", "ffn_down"].contains(&part) { Self::Sensitive } else { Self::Other }
+        if favoured && ["attn_v.", "attn_qkv.", "ffn_down"].iter().any(|kind| part.starts_with(kind)) {
+            Self::Sensitive
+        } else {
+            Self::Other
+        }
     }
 }
 
 /// Rounds whole rows of `columns` values to `dtype`.
-pub(super) fn encode(values: &[f32], columns: usize, dtype: DType) -> Result<Vec<u8>> {
+pub(crate) fn encode(values: &[f32], columns: usize, dtype: DType) -> Result<Vec<u8>> {
     if dtype == DType::Q4_K {
         return Ok(super::q4_k::encode(values));
     }

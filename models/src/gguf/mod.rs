@@ -1,12 +1,15 @@
 //! GGUF files: metadata, and tensors that are read on demand.
 
 mod read;
+mod slab;
+mod split;
 mod write;
 
+pub(crate) use slab::Slab;
+pub use split::part_names;
 pub use write::{TensorPlan, write};
 
 use crate::{DType, Error, Result};
-use sconce_kernels::reference;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
@@ -60,8 +63,8 @@ macro_rules! from_value {
 
 from_value! {
     u32, "a whole number", Value::Unsigned(n) => (*n).try_into().ok(), Value::Signed(n) => (*n).try_into().ok();
-    f32, "a number", Value::Float(x) => Some(*x as f32), Value::Unsigned(n) => Some(*n as f32);
-    bool, "true or false", Value::Bool(flag) => Some(*flag);
+    f32, "a number", Value::Float(x) => Some(*x as f32), Value::Unsigned(n) => Some(*n as f32), Value::Signed(n) => Some(*n as f32);
+    bool, "true or false", Value::Bool(flag) => Some(*flag), Value::Unsigned(n @ 0..=1) => Some(*n == 1), Value::Signed(n @ 0..=1) => Some(*n == 1);
     &'a str, "text", Value::String(text) => Some(text);
 }
 
@@ -80,23 +83,39 @@ pub struct TensorInfo {
     /// Outermost first, so a matrix is `[rows, columns]`. The file lists them the other way round.
     pub shape: Vec<usize>,
     pub bytes: usize,
+    /// Which of a split model's files holds it.
+    file: usize,
     offset: u64,
     /// A hash of the name and type.
     identity: u64,
 }
 
+/// A model's metadata, with the path that errors name.
+#[derive(Debug)]
+pub struct Header {
+    pub(crate) path: PathBuf,
+    pub metadata: Metadata,
+}
+
 /// An open file whose header has been checked against its length.
 #[derive(Debug)]
 pub struct Gguf {
-    path: PathBuf,
-    file: File,
+    header: Header,
+    files: Vec<File>,
     /// A sum over the hashes of all that has been read, so their order doesn't matter.
     digest: AtomicU64,
-    pub metadata: Metadata,
     pub tensors: BTreeMap<String, TensorInfo>,
 }
 
-impl Gguf {
+impl std::ops::Deref for Gguf {
+    type Target = Header;
+
+    fn deref(&self) -> &Header {
+        &self.header
+    }
+}
+
+impl Header {
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -110,6 +129,16 @@ impl Gguf {
         self.optional(key)?.ok_or_else(|| self.damaged(format!("it has no `{key}`")))
     }
 
+    pub(crate) fn damaged(&self, problem: impl Into<String>) -> Error {
+        Error::damaged(&self.path, problem)
+    }
+
+    pub(crate) fn unsupported(&self, what: impl Into<String>, supported: impl Into<String>) -> Error {
+        Error::unsupported(&self.path, what, supported)
+    }
+}
+
+impl Gguf {
     pub fn tensor(&self, name: &str) -> Result<&TensorInfo> {
         self.tensors.get(name).ok_or_else(|| self.damaged(format!("it has no tensor `{name}`")))
     }
@@ -123,7 +152,7 @@ impl Gguf {
     }
 
     pub(crate) fn read_part(&self, tensor: &TensorInfo, offset: usize, out: &mut [u8]) -> io::Result<()> {
-        self.file.read_exact_at(out, tensor.offset + offset as u64)?;
+        self.files[tensor.file].read_exact_at(out, tensor.offset + offset as u64)?;
         self.digest.fetch_add(
             XxHash3_64::oneshot_with_seed(tensor.identity.wrapping_add(offset as u64), out),
             Ordering::Relaxed,
@@ -137,22 +166,10 @@ impl Gguf {
     }
 
     pub fn read_bytes(&self, tensor: &TensorInfo) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; tensor.bytes];
-        self.read_part(tensor, 0, &mut bytes).map_err(Error::io("read", &self.path))?;
-        Ok(bytes)
+        Slab::whole(self, tensor).bytes()
     }
 
     pub fn read_floats(&self, tensor: &TensorInfo) -> Result<Vec<f32>> {
-        let mut floats = vec![0.0; tensor.shape.iter().product()];
-        reference::dequantize(tensor.dtype, &self.read_bytes(tensor)?, &mut floats);
-        Ok(floats)
-    }
-
-    pub(crate) fn damaged(&self, problem: impl Into<String>) -> Error {
-        Error::damaged(&self.path, problem)
-    }
-
-    pub(crate) fn unsupported(&self, what: impl Into<String>, supported: impl Into<String>) -> Error {
-        Error::unsupported(&self.path, what, supported)
+        Slab::whole(self, tensor).floats()
     }
 }

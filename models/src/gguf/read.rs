@@ -1,6 +1,6 @@
 //! Parses a GGUF header, trusting none of its counts.
 
-use super::{DEFAULT_ALIGNMENT, Gguf, MAGIC, Metadata, TensorInfo, Value};
+use super::{DEFAULT_ALIGNMENT, Gguf, Header, MAGIC, Metadata, TensorInfo, Value};
 use crate::{DType, Error, Result};
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -34,7 +34,7 @@ const OTHER_TYPES: [(u32, &str); 18] = [
 ];
 
 impl Gguf {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open_part(path: &Path) -> Result<Self> {
         // Checked before opening, which would wait forever on a pipe.
         let status = path.metadata().map_err(Error::io("open", path))?;
         if !status.is_file() {
@@ -42,7 +42,7 @@ impl Gguf {
         }
         let file = File::open(path).map_err(Error::io("open", path))?;
         let mut header =
-            Header { path, input: BufReader::with_capacity(1 << 16, &file), left: status.len(), items_left: MAX_ITEMS };
+            Reader { path, input: BufReader::with_capacity(1 << 16, &file), left: status.len(), items_left: MAX_ITEMS };
         if status.len() < 4 || &header.bytes::<4>()? != MAGIC {
             return Err(Error::NotGguf { path: path.into() });
         }
@@ -64,7 +64,8 @@ impl Gguf {
             }
         }
         let header_len = status.len() - header.left;
-        let mut gguf = Self { path: path.into(), file, digest: 0.into(), metadata, tensors };
+        let mut gguf =
+            Self { header: Header { path: path.into(), metadata }, files: vec![file], digest: 0.into(), tensors };
         gguf.place_tensors(header_len, status.len())?;
         Ok(gguf)
     }
@@ -90,14 +91,14 @@ impl Gguf {
     }
 }
 
-struct Header<'a> {
+struct Reader<'a> {
     path: &'a Path,
     input: BufReader<&'a File>,
     left: u64,
     items_left: u64,
 }
 
-impl Header<'_> {
+impl Reader<'_> {
     fn fill(&mut self, out: &mut [u8]) -> Result<()> {
         self.left = self
             .left
@@ -185,6 +186,6 @@ impl Header<'_> {
         let bytes = (values / dtype.block_len()).checked_mul(dtype.block_bytes()).ok_or_else(misshapen)?;
         shape.reverse();
         let identity = twox_hash::XxHash3_64::oneshot_with_seed(id.into(), name.as_bytes());
-        Ok(TensorInfo { dtype, shape, bytes, offset, identity })
+        Ok(TensorInfo { dtype, shape, bytes, file: 0, offset, identity })
     }
 }

@@ -17,7 +17,7 @@ pub struct TensorPlan {
 }
 
 impl TensorPlan {
-    fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.dtype.row_bytes(self.shape.iter().product())
     }
 }

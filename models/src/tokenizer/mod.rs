@@ -1,17 +1,20 @@
 //! Text to tokens and back, from a GGUF file's metadata alone.
 
+mod encoder;
 mod markup;
+mod sentencepiece;
 pub(crate) mod splitting;
 mod utf8;
 
+pub(crate) use encoder::{byte_to_printable, spelled_byte};
 pub use markup::Markup;
 pub use utf8::Utf8Stream;
 
+use crate::Result;
 use crate::gguf::Gguf;
-use crate::{Error, Result};
+use encoder::Encoder;
 use markup::ESCAPE;
 use std::collections::HashMap;
-use tokenizers::models::bpe::{BPE, Vocab};
 
 /// Token types, as `tokenizer.ggml.token_type` numbers them.
 pub(crate) mod token_type {
@@ -19,14 +22,19 @@ pub(crate) mod token_type {
     pub const CONTROL: u32 = 3;
     pub const USER_DEFINED: u32 = 4;
     pub const UNUSED: u32 = 5;
+    pub const BYTE: u32 = 6;
+
+    pub fn is_text(kind: u32) -> bool {
+        kind == NORMAL || kind == BYTE
+    }
 }
 
 /// Control tokens that end a reply even where the metadata names another.
-const END_MARKERS: [&str; 4] = ["<|im_end|>", "<|eot_id|>", "<|end|>", "<|endoftext|>"];
+const END_MARKERS: [&str; 8] =
+    ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<turn|>", "<|endoftext|>", "<|end_of_text|>", "<eos>"];
 
 pub struct Tokenizer {
-    /// Knows no control tokens, so plain text can never become one.
-    plain: tokenizers::Tokenizer,
+    plain: Encoder,
     pieces: Vec<Vec<u8>>,
     types: Vec<u32>,
     /// Control tokens by their first character, longest first.
@@ -34,35 +42,27 @@ pub struct Tokenizer {
     bos: Option<u32>,
     adds_bos: bool,
     ends: Vec<u32>,
-    family: String,
+    /// Whether text gets a space in front at the start, and after each control token.
+    adds_space: bool,
     chat_template: Option<String>,
 }
 
 impl Tokenizer {
     pub fn from_gguf(file: &Gguf) -> Result<Self> {
-        let kind: &str = file.required("tokenizer.ggml.model")?;
-        if kind != "gpt2" {
-            return Err(file.unsupported(format!("the vocabulary type `{kind}`"), "gpt2 (byte-level BPE)"));
-        }
-        let family = file.optional("tokenizer.ggml.pre")?.unwrap_or("default");
-        let splitter = splitting::by_name(family)
-            .ok_or_else(|| file.unsupported(format!("the pre-tokenizer `{family}`"), splitting::NAMES.join(", ")))?;
         let tokens: Vec<&str> = file.required("tokenizer.ggml.tokens")?;
         let types =
             file.optional("tokenizer.ggml.token_type")?.unwrap_or_else(|| vec![token_type::NORMAL; tokens.len()]);
         if types.len() != tokens.len() {
             return Err(file.damaged("its tokens and token types differ in number"));
         }
-        let mut plain = tokenizers::Tokenizer::new(merge_model(file, &tokens, &types)?);
-        plain.with_pre_tokenizer(Some(splitter));
+        let plain = Encoder::read(file, &tokens, &types)?;
 
         let mut controls: HashMap<char, Vec<u32>> = HashMap::new();
         let mut pieces = Vec::with_capacity(tokens.len());
-        for (id, (token, kind)) in (0..).zip(tokens.iter().zip(&types)) {
-            pieces.push(if *kind == token_type::NORMAL { printable_to_bytes(token) } else { token.as_bytes().into() });
-            if let Some(first) =
-                token.chars().next().filter(|_| ![token_type::NORMAL, token_type::UNUSED].contains(kind))
-            {
+        for (id, (token, kind)) in (0..).zip(tokens.iter().zip(types.iter().copied())) {
+            let is_text = token_type::is_text(kind);
+            pieces.push(if is_text { plain.piece(token, kind) } else { token.as_bytes().into() });
+            if let Some(first) = token.chars().next().filter(|_| !is_text && kind != token_type::UNUSED) {
                 controls.entry(first).or_default().push(id);
             }
         }
@@ -75,14 +75,15 @@ impl Tokenizer {
             id => Ok(id),
         };
         let mut tokenizer = Self {
-            plain,
             pieces,
             types,
             controls,
             bos: named("bos")?,
-            adds_bos: file.optional("tokenizer.ggml.add_bos_token")?.unwrap_or(false),
+            adds_bos: file.optional("tokenizer.ggml.add_bos_token")?.unwrap_or(plain.usually_adds_bos()),
             ends: [named("eos")?, named("eot")?, named("eom")?].into_iter().flatten().collect(),
-            family: family.into(),
+            adds_space: matches!(plain, Encoder::SentencePiece(_))
+                && file.optional("tokenizer.ggml.add_space_prefix")?.unwrap_or(true),
+            plain,
             chat_template: file.optional::<&str>("tokenizer.chat_template")?.map(Into::into),
         };
         for marker in END_MARKERS {
@@ -100,7 +101,7 @@ impl Tokenizer {
 
     /// The pre-tokenizer's name, which tells the model's family.
     pub fn family(&self) -> &str {
-        &self.family
+        self.plain.family()
     }
 
     pub fn chat_template(&self) -> Option<&str> {
@@ -122,7 +123,7 @@ impl Tokenizer {
 
     /// Whether plain text can be encoded as this token.
     pub fn is_text(&self, id: u32) -> bool {
-        self.types.get(id as usize) == Some(&token_type::NORMAL)
+        self.types.get(id as usize).is_some_and(|kind| token_type::is_text(*kind))
     }
 
     /// The control token spelled `text`.
@@ -148,15 +149,25 @@ impl Tokenizer {
     }
 
     pub fn encode_text(&self, text: &str) -> Result<Vec<u32>> {
-        let encoding = self.plain.encode_fast(text, false).map_err(|error| Error::Tokenize(error.to_string()))?;
-        Ok(encoding.get_ids().to_vec())
+        self.plain.encode(text)
     }
 
     pub fn encode(&self, markup: &Markup) -> Result<Vec<u32>> {
+        self.encode_from(markup, false)
+    }
+
+    fn encode_from(&self, markup: &Markup, is_start: bool) -> Result<Vec<u32>> {
+        let spaced = |text: &str, before: &[u32]| match self.adds_space
+            && !text.is_empty()
+            && (is_start || !before.is_empty())
+        {
+            true => self.encode_text(&format!(" {text}")),
+            false => self.encode_text(text),
+        };
         let (mut ids, mut plain, mut rest) = (Vec::new(), String::new(), markup.as_str());
         while !rest.is_empty() {
             if let Some(id) = self.control_at(rest) {
-                ids.extend(self.encode_text(&std::mem::take(&mut plain))?);
+                ids.extend(spaced(&std::mem::take(&mut plain), &ids)?);
                 ids.push(id);
                 rest = &rest[self.piece(id).len()..];
             } else {
@@ -165,13 +176,13 @@ impl Tokenizer {
                 rest = characters.as_str();
             }
         }
-        ids.extend(self.encode_text(&plain)?);
+        ids.extend(spaced(&plain, &ids)?);
         Ok(ids)
     }
 
     /// Encodes the start of a context, with one opening token if the model expects it.
     pub fn encode_start(&self, markup: &Markup) -> Result<Vec<u32>> {
-        let mut ids = self.encode(markup)?;
+        let mut ids = self.encode_from(markup, true)?;
         if let Some(bos) = self.bos.filter(|bos| self.adds_bos && ids.first() != Some(bos)) {
             ids.insert(0, bos);
         }
@@ -181,38 +192,4 @@ impl Tokenizer {
     pub fn decode(&self, ids: &[u32]) -> String {
         String::from_utf8_lossy(&ids.iter().flat_map(|id| self.piece(*id)).copied().collect::<Vec<_>>()).into_owned()
     }
-}
-
-fn merge_model(file: &Gguf, tokens: &[&str], types: &[u32]) -> Result<BPE> {
-    let is_text = |id: u32| types[id as usize] == token_type::NORMAL;
-    let vocabulary: Vocab =
-        (0..).zip(tokens).filter(|(id, _)| is_text(*id)).map(|(id, token)| ((*token).into(), id)).collect();
-    let mut merges = Vec::new();
-    let mut joined = String::new();
-    for merge in file.required::<Vec<&str>>("tokenizer.ggml.merges")? {
-        let (left, right) =
-            merge.split_once(' ').ok_or_else(|| file.damaged(format!("the merge {merge:?} is not a pair")))?;
-        joined.clear();
-        joined.extend([left, right]);
-        // A merge that yields a control token would let plain text spell one.
-        if [left, right, &joined].iter().all(|token| vocabulary.contains_key(*token)) {
-            merges.push((left.to_owned(), right.to_owned()));
-        }
-    }
-    BPE::builder().vocab_and_merges(vocabulary, merges).build().map_err(|error| file.damaged(error.to_string()))
-}
-
-/// Undoes byte-level BPE's spelling, which gives the 68 unprintable bytes the characters from U+0100.
-fn printable_to_bytes(token: &str) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(token.len());
-    for character in token.chars() {
-        match u32::from(character) {
-            code @ 0..0x100 => bytes.push(code as u8),
-            code @ 0x100..=0x120 => bytes.push((code - 0x100) as u8),
-            code @ 0x121..=0x142 => bytes.push((code - 0x121 + 0x7f) as u8),
-            0x143 => bytes.push(0xad),
-            _ => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
-        }
-    }
-    bytes
 }

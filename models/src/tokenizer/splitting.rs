@@ -1,21 +1,116 @@
-//! The pre-tokenizers, by the names that GGUF files give them. A wrong one still yields plausible
-//! tokens, so an unknown one is refused.
+//! The pre-tokenizers of byte-level BPE, by the names that GGUF files give them. A wrong one still
+//! yields plausible tokens, so an unknown one is refused.
 
+use serde_json::Value as Json;
+use tokenizers::SplitDelimiterBehavior::Isolated;
+use tokenizers::pre_tokenizers::split::{Split, SplitPattern};
 use tokenizers::pre_tokenizers::{PreTokenizerWrapper, byte_level::ByteLevel, digits::Digits, sequence::Sequence};
 
-pub(crate) const NAMES: [&str; 2] = ["smollm", "gpt-2"];
+const CONTRACTIONS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)";
+const SPACES: &str = r"\s*[\r\n]+|\s+(?!\S)|\s+";
+/// What may lead a word.
+const LEAD: &str = r"[^\r\n\p{L}\p{N}]?";
 
-pub(super) fn by_name(name: &str) -> Option<PreTokenizerWrapper> {
-    let words = ByteLevel::new(false, true, true).into();
-    match name {
-        "smollm" => Some(Sequence::new(vec![Digits::new(true).into(), words]).into()),
-        "gpt-2" => Some(words),
-        _ => None,
+#[derive(Clone, Copy, PartialEq)]
+enum Rule {
+    Gpt2,
+    /// GPT-2's, after each digit is set apart.
+    SingleDigits,
+    Llama3,
+    Qwen2,
+    Qwen35,
+    Tekken,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Splitter {
+    pub name: &'static str,
+    rule: Rule,
+    /// Whether a word that is in the vocabulary is taken as it is. These families also open with a token.
+    pub takes_whole_words: bool,
+}
+
+const SPLITTERS: [Splitter; 14] = {
+    const fn splitter(name: &'static str, rule: Rule, takes_whole_words: bool) -> Splitter {
+        Splitter { name, rule, takes_whole_words }
+    }
+    [
+        splitter("smollm", Rule::SingleDigits, false),
+        splitter("refact", Rule::SingleDigits, false),
+        splitter("starcoder", Rule::SingleDigits, false),
+        splitter("gpt-2", Rule::Gpt2, false),
+        splitter("llama-bpe", Rule::Llama3, true),
+        splitter("llama3", Rule::Llama3, true),
+        splitter("llama-v3", Rule::Llama3, true),
+        splitter("smaug-bpe", Rule::Llama3, false),
+        splitter("dbrx", Rule::Llama3, false),
+        splitter("qwen2", Rule::Qwen2, false),
+        splitter("deepseek-r1-qwen", Rule::Qwen2, false),
+        splitter("qwen35", Rule::Qwen35, false),
+        splitter("tekken", Rule::Tekken, true),
+        splitter("pixtral", Rule::Tekken, true),
+    ]
+};
+
+impl Rule {
+    /// As `tokenizer.json` spells it.
+    fn pattern(self) -> Option<String> {
+        let words = |letter: &str, digits: &str, marks: &str| {
+            format!(r"{CONTRACTIONS}|{LEAD}{letter}+|\p{{N}}{digits}| ?[^\s\p{{L}}{marks}\p{{N}}]+[\r\n]*|{SPACES}")
+        };
+        match self {
+            Self::Gpt2 | Self::SingleDigits => None,
+            Self::Llama3 => Some(words(r"\p{L}", "{1,3}", "")),
+            Self::Qwen2 => Some(words(r"\p{L}", "", "")),
+            Self::Qwen35 => Some(words(r"[\p{L}\p{M}]", "", r"\p{M}")),
+            Self::Tekken => Some(by_case(r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]")),
+        }
     }
 }
 
-/// The name of the `pre_tokenizer` of a `tokenizer.json`.
-pub(crate) fn identify(description: &serde_json::Value) -> Option<&'static str> {
-    let described: PreTokenizerWrapper = serde_json::from_value(description.clone()).ok()?;
-    NAMES.into_iter().find(|name| by_name(name).as_ref() == Some(&described))
+fn by_case(upper: &str, lower: &str) -> String {
+    format!(r"{LEAD}{upper}*{lower}+|{LEAD}{upper}+{lower}*|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{SPACES}")
+}
+
+impl Splitter {
+    pub fn names() -> String {
+        SPLITTERS.map(|splitter| splitter.name).join(", ")
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        SPLITTERS.into_iter().find(|splitter| splitter.name == name)
+    }
+
+    /// The one that a `tokenizer.json` describes.
+    pub fn identify(pre_tokenizer: &Json, takes_whole_words: bool) -> Option<Self> {
+        let steps =
+            pre_tokenizer["pretokenizers"].as_array().map_or(std::slice::from_ref(pre_tokenizer), Vec::as_slice);
+        let (last, first) =
+            steps.split_last().filter(|(last, _)| last["type"] == "ByteLevel" && last["add_prefix_space"] == false)?;
+        let keeps_matches =
+            |step: &Json| step["behavior"] == if step["invert"] == true { "Removed" } else { "Isolated" };
+        let is_described = |rule: Rule| match (first, last["use_regex"] != false) {
+            ([], true) => rule == Rule::Gpt2,
+            ([step], true) => rule == Rule::SingleDigits && step["individual_digits"] == true,
+            ([step], false) => {
+                keeps_matches(step) && rule.pattern().is_some_and(|pattern| step["pattern"]["Regex"] == pattern)
+            }
+            _ => false,
+        };
+        SPLITTERS.into_iter().find(|known| is_described(known.rule) && known.takes_whole_words == takes_whole_words)
+    }
+
+    pub(super) fn build(self) -> PreTokenizerWrapper {
+        let pattern = match self.rule {
+            // llama.cpp tells cases apart only in ASCII.
+            Rule::Tekken => Some(by_case(r"[\p{L}\p{M}--a-z]", r"[\p{L}\p{M}--A-Z]")),
+            rule => rule.pattern(),
+        };
+        let bytes = ByteLevel::new(false, true, pattern.is_none()).into();
+        let split = pattern.map(|pattern| {
+            Split::new(SplitPattern::Regex(pattern), Isolated, false).expect("the built-in patterns are valid")
+        });
+        let first = split.map(Into::into).or((self.rule == Rule::SingleDigits).then(|| Digits::new(true).into()));
+        Sequence::new(first.into_iter().chain([bytes]).collect()).into()
+    }
 }

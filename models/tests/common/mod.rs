@@ -1,4 +1,4 @@
-//! A small llama checkpoint with seeded random weights.
+//! Small models with seeded random weights.
 #![allow(dead_code)]
 
 use candle_core::{Device as CandleDevice, Tensor};
@@ -6,6 +6,7 @@ use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
 use sconce_models::convert::{Conversion, Quantization};
 use sconce_models::gguf::{self, Gguf, Metadata, TensorPlan};
+use sconce_models::random::RandomModel;
 use sconce_models::{Device, LoadOptions, Logits, Model, Result, Sequence, State};
 use serde_json::json;
 use std::collections::HashMap;
@@ -14,20 +15,43 @@ use std::sync::atomic::AtomicBool;
 use tempfile::TempDir;
 
 pub const VOCABULARY: usize = 270;
-pub const DEVICES: [Device; 2] = [Device::Cpu, Device::CandleCpu];
+
+/// A build for a GPU tests that too, and fails without one.
+pub fn devices() -> impl Iterator<Item = Device> {
+    [Device::Cpu, Device::CandleCpu].into_iter().chain(Device::BUILT_GPU)
+}
+
+/// One of the tiny shapes, in a folder of its own.
+pub struct Generated(Gguf, TempDir);
+
+impl Generated {
+    pub fn new(name: &str, quantization: Quantization) -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("random.gguf");
+        RandomModel::named(name).unwrap().write(&path, quantization).unwrap();
+        Self(Gguf::open(&path).unwrap(), folder)
+    }
+}
+
+impl std::ops::Deref for Generated {
+    type Target = Gguf;
+
+    fn deref(&self) -> &Gguf {
+        &self.0
+    }
+}
 
 pub struct Checkpoint(TempDir);
 
 impl Checkpoint {
     pub fn new(width: usize, tied: bool) -> Self {
-        let checkpoint = Self(TempDir::new().unwrap());
         let (hidden, keys, rng) = (2 * width, width / 2, &mut ChaCha8Rng::seed_from_u64(0));
-        let mut tensors = HashMap::new();
+        let mut tensors = Vec::new();
         let mut add = |name: &str, shape: &[usize]| {
             let bound = 2.5 / (width as f32).sqrt();
             let range = if shape.len() == 1 { 0.5..1.5 } else { -bound..bound };
             let values: Vec<f32> = (0..shape.iter().product()).map(|_| rng.random_range(range.clone())).collect();
-            tensors.insert(format!("{name}.weight"), Tensor::from_vec(values, shape, &CandleDevice::Cpu).unwrap());
+            tensors.push((format!("{name}.weight"), shape.to_vec(), values));
         };
         add("model.embed_tokens", &[VOCABULARY, width]);
         add("model.norm", &[width]);
@@ -45,15 +69,23 @@ impl Checkpoint {
         if !tied {
             add("lm_head", &[VOCABULARY, width]);
         }
-        candle_core::safetensors::save(&tensors, checkpoint.path("model.safetensors")).unwrap();
-        checkpoint.write(
-            "config.json",
-            json!({
+        Self::of(
+            &json!({
                 "model_type": "llama", "hidden_size": width, "intermediate_size": hidden, "num_hidden_layers": 2,
                 "num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 8192, "vocab_size": VOCABULARY,
                 "rms_norm_eps": 1e-5, "rope_theta": 50000.0, "tie_word_embeddings": tied, "eos_token_id": 260,
             }),
-        );
+            tensors.into_iter(),
+        )
+    }
+
+    /// Takes each tensor's name, shape and values.
+    pub fn of(config: &serde_json::Value, tensors: impl Iterator<Item = (String, Vec<usize>, Vec<f32>)>) -> Self {
+        let checkpoint = Self(TempDir::new().unwrap());
+        let tensors =
+            tensors.map(|(name, shape, values)| (name, Tensor::from_vec(values, shape, &CandleDevice::Cpu).unwrap()));
+        candle_core::safetensors::save(&tensors.collect(), checkpoint.path("model.safetensors")).unwrap();
+        checkpoint.write("config.json", config.clone());
         checkpoint.write("tokenizer.json", tokenizer());
         checkpoint
     }

@@ -32,7 +32,7 @@ pub struct PrefixCache {
     /// Least recently used first.
     branches: Vec<Branch>,
     /// `None` switches the cache off.
-    budget_pages: Option<usize>,
+    budget_bytes: Option<usize>,
     disk: Option<Disk>,
 }
 
@@ -40,7 +40,7 @@ impl PrefixCache {
     pub fn new(model: &Model, budget_bytes: Option<usize>, store: Option<StateStore>) -> Self {
         Self {
             branches: Vec::new(),
-            budget_pages: budget_bytes.map(|bytes| bytes / (model.cache_bytes_per_token() * PAGE_TOKENS)),
+            budget_bytes,
             disk: budget_bytes.and(store).and_then(|store| Disk::new(store, model.fingerprint())),
         }
     }
@@ -78,18 +78,26 @@ impl PrefixCache {
         Ok(state)
     }
 
-    /// Saves the pages that `state` has filled since it had `before` tokens.
+    /// Where `prompt` parts from the branch that it follows furthest. Later prompts are likely to part there too.
+    pub fn fork_point(&self, prompt: &[u32]) -> usize {
+        self.branches.iter().map(|branch| branch.state.shared(prompt)).max().unwrap_or(0)
+    }
+
+    /// Saves the pages that `state` has filled since it had `before` tokens. A recurrent state's
+    /// would be of no use without a checkpoint.
     pub fn note_progress(&self, state: &State, before: usize, transcript: Option<&Arc<Transcript>>) {
         let full = state.tokens().len() / PAGE_TOKENS * PAGE_TOKENS;
-        if let Some((disk, transcript)) = self.disk.as_ref().zip(transcript).filter(|_| full > before) {
+        if let Some((disk, transcript)) =
+            self.disk.as_ref().zip(transcript).filter(|_| full > before && !state.is_recurrent())
+        {
             let mut pages = state.clone();
             pages.rewind(full);
             disk.save(pages, transcript);
         }
     }
 
-    pub fn check_in(&mut self, state: State, transcript: Option<&Arc<Transcript>>) {
-        let Some(budget) = self.budget_pages else { return };
+    pub fn check_in(&mut self, model: &Model, state: State, transcript: Option<&Arc<Transcript>>) {
+        let Some(budget) = self.budget_bytes else { return };
         if let Some((disk, transcript)) = self.disk.as_ref().zip(transcript) {
             disk.save(state.clone(), transcript);
         }
@@ -102,7 +110,8 @@ impl PrefixCache {
             .retain(|branch| branch.tip_of.strong_count() > 0 || !state.tokens().starts_with(branch.state.tokens()));
         self.branches.push(Branch { state, tip_of });
         // The last branch stays whatever the budget: the next step would have to compute it again anyway.
-        while self.branches.len() > 1 && State::pages_in_use(self.branches.iter().map(|branch| &branch.state)) > budget
+        while self.branches.len() > 1
+            && State::bytes_in_use(model, self.branches.iter().map(|branch| &branch.state)) > budget
         {
             let unowned = self.branches.iter().position(|branch| branch.tip_of.strong_count() == 0);
             self.branches.remove(unowned.unwrap_or(0));

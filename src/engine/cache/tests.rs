@@ -67,7 +67,7 @@ impl Rig {
         let mut state = self.cache.check_out(&mut self.model, prompt, transcript).unwrap();
         let (reused, mut cold) = (state.tokens().len(), self.model.new_state());
         assert!(self.feed(&mut state, prompt) == self.feed(&mut cold, prompt));
-        self.cache.check_in(state, transcript);
+        self.cache.check_in(&self.model, state, transcript);
         reused
     }
 
@@ -93,7 +93,7 @@ fn any_extending_rewinding_forking_evicting_saving_and_loading_gives_cold_logits
         reused += rig.step(tokens, Some(&*transcript).filter(|_| round % 7 != 0));
         assert!(
             rig.cache.branches.len() == 1
-                || State::pages_in_use(rig.cache.branches.iter().map(|branch| &branch.state)) <= 5
+                || State::bytes_in_use(&rig.model, rig.cache.branches.iter().map(|branch| &branch.state)) <= rig.budget
         );
     }
     rig.restart();

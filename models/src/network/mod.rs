@@ -1,0 +1,56 @@
+//! The forward pass, written once for every architecture and back end.
+
+mod inventory;
+mod pass;
+mod weights;
+
+use crate::backend::{Backend, Cache, Fill};
+use crate::gguf::Gguf;
+use crate::recurrent::LayerMemory;
+use crate::{Profile, Result, Sequence, Shape};
+use pass::{Activations, Pass};
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use weights::{Loader, Weights};
+
+/// An architecture with its weights, whatever the back end.
+pub(crate) trait Network: Send {
+    fn import(&mut self, cache: &mut Cache, pages: Range<usize>, fill: Fill) -> Result<usize>;
+    fn import_memory(&self, matrices: Vec<f32>, inputs: Vec<f32>) -> Result<LayerMemory>;
+    fn forward(&mut self, batch: &mut [Sequence], stop: &AtomicBool, profile: &mut Profile) -> Result<&[f32]>;
+}
+
+pub(crate) struct Transformer<B: Backend> {
+    backend: B,
+    shape: Shape,
+    weights: Weights<B>,
+    activations: Activations<B::Rows>,
+}
+
+impl<B: Backend> Transformer<B> {
+    pub fn load(mut backend: B, file: &Gguf, shape: &Shape) -> Result<Self> {
+        let slabs = inventory::take(file, shape)?;
+        let weights = Loader { backend: &mut backend, shape, slabs, prefix: String::new() }.load()?;
+        Ok(Self { backend, shape: shape.clone(), weights, activations: Activations::default() })
+    }
+}
+
+impl<B: Backend> Network for Transformer<B> {
+    fn import(&mut self, cache: &mut Cache, pages: Range<usize>, fill: Fill) -> Result<usize> {
+        self.backend.import(cache, pages, fill)
+    }
+
+    fn import_memory(&self, matrices: Vec<f32>, inputs: Vec<f32>) -> Result<LayerMemory> {
+        self.backend.import_memory(matrices, inputs)
+    }
+
+    fn forward(&mut self, batch: &mut [Sequence], stop: &AtomicBool, profile: &mut Profile) -> Result<&[f32]> {
+        let Self { backend, shape, weights, activations } = self;
+        let has_logits =
+            Pass { backend, shape, a: activations, profile, is_pruned: false }.run(weights, batch, stop)?;
+        let logits =
+            if has_logits { backend.download(&activations.logits) } else { backend.finish().map(|()| &[][..]) };
+        profile.lap("logits");
+        logits
+    }
+}

@@ -1,0 +1,26 @@
+//! What this computer has, as far as the system tells.
+
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+
+#[derive(Clone, Copy, serde::Serialize)]
+pub struct Memory {
+    pub total_bytes: u64,
+    pub available_bytes: u64,
+}
+
+/// Within the limit of a container, if there is one.
+pub fn memory() -> Option<Memory> {
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram())).ok()?;
+    let total_bytes = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+    (total_bytes > 0).then(|| Memory { total_bytes, available_bytes: system.available_memory().min(total_bytes) })
+}
+
+pub fn processor() -> String {
+    let system = System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing())).ok();
+    system
+        .as_ref()
+        .and_then(|system| system.cpus().first())
+        .map_or(std::env::consts::ARCH, |cpu| cpu.brand().trim())
+        .into()
+}
