@@ -87,10 +87,13 @@ fn every_tensor_type_reads_as_candle_reads_it_and_runs_on_both_back_ends() {
             error(&retyped.read_floats(&retyped.tensors["token_embd.weight"]).unwrap(), &expected) < 1e-6,
             "{dtype}"
         );
-        // A GPU has one kernel for a few tokens, and another for many.
-        for (device, tokens) in devices().skip(1).flat_map(|device| [(device, &tokens[..1]), (device, &tokens[..])]) {
-            let [ours, theirs] = [Device::Cpu, device].map(|device| cold(&mut load(&retyped, device), tokens));
-            assert!(error(&ours, &theirs) < 0.05, "{dtype} on {device:?}: {}", error(&ours, &theirs));
+        // Candle has different kernels for different counts, and some of them round more coarsely.
+        for (device, count) in devices().skip(1).flat_map(|device| [1, 2, 3, 6, 9].map(|count| (device, count))) {
+            let [ours, theirs] =
+                [Device::Cpu, device].map(|device| cold(&mut load(&retyped, device), &tokens[..count]));
+            let (error, noise) = (error(&ours, &theirs), 0.12);
+            println!("{count} tokens of {dtype} on {device:?}: {error}");
+            assert!(error < noise, "{count} tokens of {dtype} on {device:?}: {error}");
         }
     }
 }

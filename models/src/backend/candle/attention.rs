@@ -1,6 +1,6 @@
 //! Attention in candle's own operations.
 
-use super::norm;
+use super::rows::norm;
 use crate::backend::Heads;
 use candle_core::{D, DType as Float, Result, Tensor};
 use candle_nn::rotary_emb::{rope, rope_i};

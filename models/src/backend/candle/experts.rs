@@ -1,21 +1,17 @@
 //! Routed experts on a device.
 
-use super::CandleBackend;
+use super::{CandleBackend, Matrix, Product};
+use crate::Result;
 use crate::backend::{Backend, split_experts};
 use crate::gguf::Slab;
-use crate::{DType, Result};
-use candle_core::quantized::QMatMul;
 use candle_core::{Module, Tensor};
 use sconce_kernels::{Activation, Expert, route};
 
-/// The types for which candle can pick each row's matrix on a CUDA device.
-const INDEXED_TYPES: [DType; 6] = [DType::Q8_0, DType::Q2_K, DType::Q3_K, DType::Q4_K, DType::Q5_K, DType::Q6_K];
-
 pub(crate) enum Experts {
     /// Routed on the device.
-    Stacked { all: Expert<QMatMul>, scales: Tensor, used: usize },
+    Stacked { all: Expert<Matrix>, scales: Tensor, used: usize },
     /// Routed on the host, which must wait for the scores.
-    Separate { all: Vec<Expert<QMatMul>>, scales: Vec<f32>, used: usize },
+    Separate { all: Vec<Expert<Matrix>>, scales: Vec<f32>, used: usize },
 }
 
 impl Experts {
@@ -26,14 +22,16 @@ impl Experts {
         used: usize,
     ) -> Result<Self> {
         let (count, parts) = (scales.len(), [slabs.gate, slabs.up, slabs.down]);
-        if backend.cuda.is_none() || !parts.iter().all(|slab| INDEXED_TYPES.contains(&slab.dtype())) {
+        let is_taken =
+            |slab: &Slab| backend.cuda.as_ref().is_some_and(|cuda| cuda.multiplies(1, slab.dtype(), slab.columns));
+        if !parts.iter().all(is_taken) {
             return Ok(Self::Separate {
                 all: split_experts(&slabs, count, |slab| backend.matrix(slab))?,
                 scales,
                 used,
             });
         }
-        let [gate, up, down] = parts.map(|slab| backend.load(slab, &[count, slab.rows / count, slab.columns]));
+        let [gate, up, down] = parts.map(|slab| backend.load(slab, count));
         Ok(Self::Stacked { all: Expert { gate: gate?, up: up?, down: down? }, scales: backend.vector(scales)?, used })
     }
 
@@ -47,10 +45,13 @@ impl Experts {
         match self {
             Self::Stacked { all, scales, used } => {
                 let cuda = backend.cuda.as_ref().expect("experts are stacked only for CUDA");
-                let ((chosen, weights), input) = (cuda.route(scores, scales, *used)?, input.unsqueeze(1)?);
-                let [gates, ups] = [&all.gate, &all.up].map(|matrices| matrices.indexed_moe_forward(&input, &chosen));
-                let hidden = backend.gated(activation, &gates?, &ups?)?;
-                cuda.combine(&all.down.indexed_moe_forward(&hidden, &chosen)?, &weights)
+                let (chosen, weights) = cuda.route(scores, scales, *used)?;
+                let (matrices, activation, chosen) = (&[&all.gate, &all.up], Some(activation), Some(&chosen));
+                let expand = Product { input, norm: None, matrices, activation, residual: None, chosen };
+                let hidden = &cuda.multiply(&expand)?.reshape(((), all.up.rows))?;
+                let outputs =
+                    cuda.multiply(&Product { input: hidden, matrices: &[&all.down], activation: None, ..expand })?;
+                cuda.combine(&outputs.reshape(((), *used, all.down.rows))?, &weights)
             }
             Self::Separate { all, scales, used } => {
                 let (mut routes, mut out) = (Vec::new(), input.zeros_like()?);
@@ -59,10 +60,14 @@ impl Experts {
                     let tokens = Tensor::from_iter(routes.iter().map(|route| route.token as u32), input.device())?;
                     let weights = Tensor::from_iter(routes.iter().map(|route| route.weight), input.device())?;
                     let (expert, rows) = (&all[routes[0].expert], input.index_select(&tokens, 0)?);
-                    let hidden = backend.gated(activation, &expert.gate.forward(&rows)?, &expert.up.forward(&rows)?)?;
+                    let hidden = backend.gated(
+                        activation,
+                        &expert.gate.weights.forward(&rows)?,
+                        &expert.up.weights.forward(&rows)?,
+                    )?;
                     out = out.index_add(
                         &tokens,
-                        &expert.down.forward(&hidden)?.broadcast_mul(&weights.unsqueeze(1)?)?,
+                        &expert.down.weights.forward(&hidden)?.broadcast_mul(&weights.unsqueeze(1)?)?,
                         0,
                     )?;
                 }

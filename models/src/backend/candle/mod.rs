@@ -7,10 +7,13 @@ mod attention;
 mod cache;
 mod delta;
 mod experts;
+mod linear;
+mod rows;
 
 pub(super) use attention::Attend;
 pub(crate) use cache::TensorCache;
 pub(super) use delta::{Recur, Recurred};
+pub(super) use linear::{Matrix, Product};
 
 use super::cuda::{self, Cuda};
 use super::{Backend, Cache, Device, Fill, Gpu, Heads, NewHeads};
@@ -18,8 +21,9 @@ use crate::gguf::{Gguf, Slab, TensorInfo};
 use crate::recurrent::LayerMemory;
 use crate::{CacheType, DType, Error, Result, Sequence, Shape};
 use candle_core::quantized::{GgmlDType, QMatMul, QStorage, QTensor};
-use candle_core::{DType as Float, Module, Tensor};
+use candle_core::{DType as Float, Tensor};
 use experts::Experts;
+use rows::Rows;
 use sconce_kernels::{Activation, DeltaWeights, Expert, KvShape};
 use std::ops::Range;
 
@@ -79,13 +83,17 @@ impl CandleBackend {
         })
     }
 
-    /// Types that candle lacks are expanded to floats.
-    fn load(&self, slab: Slab, shape: &[usize]) -> Result<QMatMul> {
-        let Some(dtype) = candle_type(slab.dtype()) else {
-            return Ok(QMatMul::Tensor(Tensor::from_vec(slab.floats()?, shape, &self.device)?));
+    /// Loads a stack of `count` matrices. Types that candle lacks are expanded to floats.
+    fn load(&self, slab: Slab, count: usize) -> Result<Matrix> {
+        let shape = (slab.rows, slab.columns);
+        let weights = match candle_type(slab.dtype()) {
+            None => QMatMul::Tensor(Tensor::from_vec(slab.floats()?, shape, &self.device)?),
+            Some(dtype) => {
+                let storage = QStorage::from_data(slab.bytes()?.as_slice().into(), &self.device, dtype)?;
+                QMatMul::from_qtensor(QTensor::new(storage, shape)?)?
+            }
         };
-        let storage = QStorage::from_data(slab.bytes()?.as_slice().into(), &self.device, dtype)?;
-        Ok(QMatMul::from_qtensor(QTensor::new(storage, shape)?)?)
+        Ok(Matrix { weights, dtype: slab.dtype(), rows: slab.rows / count, columns: slab.columns })
     }
 
     fn gated(&self, activation: Activation, gates: &Tensor, values: &Tensor) -> candle_core::Result<Tensor> {
@@ -118,37 +126,19 @@ pub(crate) fn candle_type(dtype: DType) -> Option<GgmlDType> {
     })
 }
 
-fn norm(rows: &Tensor, weights: &Tensor, epsilon: f32) -> candle_core::Result<Tensor> {
-    candle_nn::ops::rms_norm(&rows.reshape(((), weights.elem_count()))?, weights, epsilon)?.reshape(rows.shape())
-}
-
 fn tensors(cache: &mut Cache) -> &mut TensorCache {
     let Cache::Tensors(cache) = cache else { unreachable!("the model checks whose state it is") };
     cache
 }
 
-#[derive(Default)]
-pub(crate) struct Rows(Option<Tensor>);
-
-impl Rows {
-    fn get(&self) -> &Tensor {
-        self.0.as_ref().expect("an architecture writes rows before it reads them")
-    }
-
-    fn set(&mut self, tensor: candle_core::Result<Tensor>) -> Result<()> {
-        self.0 = Some(tensor?);
-        Ok(())
-    }
-}
-
 impl Backend for CandleBackend {
-    type Matrix = QMatMul;
+    type Matrix = Matrix;
     type Vector = Tensor;
     type Experts = Experts;
     type Rows = Rows;
 
-    fn matrix(&mut self, slab: Slab) -> Result<QMatMul> {
-        self.load(slab, &[slab.rows, slab.columns])
+    fn matrix(&mut self, slab: Slab) -> Result<Matrix> {
+        self.load(slab, 1)
     }
 
     fn vector(&mut self, values: Vec<f32>) -> Result<Tensor> {
@@ -179,7 +169,7 @@ impl Backend for CandleBackend {
     }
 
     fn download<'a>(&'a mut self, rows: &'a Rows) -> Result<&'a [f32]> {
-        self.logits = rows.get().flatten_all()?.to_vec1()?;
+        self.logits = rows.get()?.flatten_all()?.to_vec1()?;
         Ok(&self.logits)
     }
 
@@ -188,58 +178,60 @@ impl Backend for CandleBackend {
     }
 
     fn keep_rows(&mut self, rows: &mut Rows, indices: &[u32]) -> Result<()> {
-        rows.set(rows.get().index_select(&Tensor::new(indices, &self.device)?, 0))
+        rows.set(rows.get()?.index_select(&Tensor::new(indices, &self.device)?, 0))
     }
 
     fn columns(&mut self, input: &Rows, range: Range<usize>, out: &mut Rows) -> Result<()> {
-        out.set(input.get().narrow(1, range.start, range.len())?.contiguous())
+        out.set(input.get()?.narrow(1, range.start, range.len())?.contiguous())
     }
 
-    fn embed(&mut self, table: &QMatMul, tokens: &[u32], out: &mut Rows) -> Result<()> {
+    fn embed(&mut self, table: &Matrix, tokens: &[u32], out: &mut Rows) -> Result<()> {
         self.masks.clear();
-        out.set(table.embedding(&Tensor::new(tokens, &self.device)?)?.to_dtype(Float::F32))
+        out.set(table.weights.embedding(&Tensor::new(tokens, &self.device)?)?.to_dtype(Float::F32))
     }
 
     fn norm(&mut self, input: &Rows, weights: &Tensor, epsilon: f32, out: &mut Rows) -> Result<()> {
-        out.set(norm(input.get(), weights, epsilon))
+        *out = Rows::normed(input.get()?, weights, epsilon);
+        Ok(())
     }
 
     fn scale(&mut self, rows: &mut Rows, factor: f32) -> Result<()> {
-        rows.set(rows.get() * f64::from(factor))
+        rows.set(rows.get()? * f64::from(factor))
     }
 
     fn add(&mut self, input: &Rows, out: &mut Rows) -> Result<()> {
-        out.set(out.get() + input.get())
+        out.set(out.get()? + input.get()?)
     }
 
     fn add_bias(&mut self, bias: &Tensor, out: &mut Rows) -> Result<()> {
-        out.set(out.get().broadcast_add(bias))
+        out.set(out.get()?.broadcast_add(bias))
     }
 
     fn gate(&mut self, activation: Activation, gates: &Rows, out: &mut Rows) -> Result<()> {
-        out.set(self.gated(activation, gates.get(), out.get()))
+        out.set(self.gated(activation, gates.get()?, out.get()?))
     }
 
     fn soft_cap(&mut self, rows: &mut Rows, cap: f32) -> Result<()> {
-        rows.set((rows.get() / f64::from(cap))?.tanh()? * f64::from(cap))
+        rows.set((rows.get()? / f64::from(cap))?.tanh()? * f64::from(cap))
     }
 
-    fn linear<const N: usize>(&mut self, input: &Rows, targets: [(&QMatMul, &mut Rows); N]) -> Result<()> {
-        targets.into_iter().try_for_each(|(matrix, out)| out.set(matrix.forward(input.get())))
+    fn linear<const N: usize>(&mut self, input: &Rows, targets: [(&Matrix, &mut Rows); N]) -> Result<()> {
+        let results = self.multiply(input, &targets.each_ref().map(|(matrix, _)| *matrix), None, None)?;
+        targets.into_iter().zip(results).try_for_each(|((_, out), result)| out.set(Ok(result)))
     }
 
-    fn linear_add(&mut self, input: &Rows, matrix: &QMatMul, out: &mut Rows) -> Result<()> {
-        out.set(out.get() + matrix.forward(input.get())?)
+    fn linear_add(&mut self, input: &Rows, matrix: &Matrix, out: &mut Rows) -> Result<()> {
+        out.set(Ok(self.multiply(input, &[matrix], None, Some(out.get()?))?.remove(0)))
     }
 
     fn gated_linear(
         &mut self,
         activation: Activation,
         input: &Rows,
-        [gate, up]: [&QMatMul; 2],
+        matrices: [&Matrix; 2],
         out: &mut Rows,
     ) -> Result<()> {
-        out.set(self.gated(activation, &gate.forward(input.get())?, &up.forward(input.get())?))
+        out.set(Ok(self.multiply(input, &matrices, Some(activation), None)?.remove(0)))
     }
 
     fn experts(
@@ -250,7 +242,7 @@ impl Backend for CandleBackend {
         input: &Rows,
         out: &mut Rows,
     ) -> Result<()> {
-        out.set(experts.run(self, activation, scores.get(), input.get()))
+        out.set(experts.run(self, activation, scores.get()?, input.get()?))
     }
 
     fn attention(
@@ -263,7 +255,7 @@ impl Backend for CandleBackend {
         let (mut results, mut first) = (Vec::new(), 0);
         for sequence in batch.iter_mut().filter(|sequence| !sequence.rows(new.is_pruned).is_empty()) {
             let positions = sequence.rows(new.is_pruned);
-            let own = |rows: &Rows| rows.get().narrow(0, first, positions.len());
+            let own = |rows: &Rows| rows.get()?.narrow(0, first, positions.len());
             let attend = Attend {
                 heads,
                 queries: own(new.rows[0])?,
@@ -295,7 +287,7 @@ impl Backend for CandleBackend {
             let LayerMemory::Device { matrices, inputs } = step.before else {
                 unreachable!("the model checks whose state it is")
             };
-            let [channels, decays, strengths] = new.map(|rows| rows.get().narrow(0, first, count));
+            let [channels, decays, strengths] = new.map(|rows| rows.get()?.narrow(0, first, count));
             let recur = Recur {
                 weights,
                 matrices: matrices.reshape((shape.value_heads, shape.head_dim, shape.head_dim))?,

@@ -1,6 +1,6 @@
 //! Stands in for the CUDA kernels in a build without them, so that their callers need no conditions.
 
-use super::candle::{Attend, Recur, Recurred};
+use super::candle::{Attend, Product, Recur, Recurred};
 use candle_core::{Device, Error, Result, Tensor};
 use sconce_kernels::Activation;
 
@@ -11,6 +11,14 @@ pub(super) fn open() -> Result<(Device, Option<Cuda>)> {
 }
 
 impl Cuda {
+    pub fn multiplies(&self, _: usize, _: crate::DType, _: usize) -> bool {
+        match *self {}
+    }
+
+    pub fn multiply(&self, _: &Product) -> Result<Tensor> {
+        match *self {}
+    }
+
     pub fn gate(&self, _: Activation, _: &Tensor, _: &Tensor) -> Result<Tensor> {
         match *self {}
     }

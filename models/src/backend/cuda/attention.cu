@@ -10,7 +10,7 @@ constexpr float LARGEST_F16 = 65504.0f;
 // Below any score, yet finite, so that a row which has seen nothing subtracts no infinity from itself.
 constexpr float NO_PEAK = -1e30f;
 
-// A warp for each token and head (queries, then keys, then values) normalizes it, turns it, and stores it as F16.
+// A block for each token and head (queries, then keys, then values) normalizes it, turns it, and stores it as F16.
 extern "C" __global__ void prepare_heads(const float *queries, const float *keys, const float *values,
                                          const float *query_norm, const float *key_norm, const float *value_norm,
                                          const float2 *turns, half *queries_out, half *cached_keys,
@@ -27,11 +27,12 @@ extern "C" __global__ void prepare_heads(const float *queries, const float *keys
     float scale = 1.0f;
     if (norm) {
         float squares = 0.0f;
-        for (int at = threadIdx.x; at < dim; at += WARP) squares += in[at] * in[at];
+#pragma unroll 4
+        for (int at = threadIdx.x % WARP; at < dim; at += WARP) squares += in[at] * in[at];
         scale = rsqrtf(warp_sum(squares) / dim + epsilon);
     }
     const auto normed = [&](int at) { return norm ? in[at] * scale * norm[at] : in[at]; };
-    for (int at = threadIdx.x; at < dim; at += WARP) {
+    for (int at = threadIdx.x; at < dim; at += blockDim.x) {
         float value = normed(at);
         if (!is_value && at < 2 * pairs) {
             const bool is_second = by_halves ? at >= pairs : at % 2;

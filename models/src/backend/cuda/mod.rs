@@ -2,12 +2,13 @@
 #![allow(unsafe_code)]
 
 mod launch;
+mod matvec;
 
 use super::Gpu;
 use super::candle::{Attend, Recur, Recurred};
 use crate::architecture::AttentionShape;
 use candle_core::cuda_backend::WrapErr;
-use candle_core::cuda_backend::cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+use candle_core::cuda_backend::cudarc::driver::{CudaContext, sys};
 use candle_core::{CudaDevice, DType, Device, Result, Shape, Tensor, bail};
 use launch::Kernel;
 use sconce_kernels::{Activation, DeltaShape, Pairing};
@@ -22,6 +23,7 @@ const CHUNK: usize = 128;
 pub(super) struct Cuda {
     device: Device,
     multiprocessors: usize,
+    matvec: [Kernel; matvec::TOKENS.len()],
     gate: Kernel,
     route: Kernel,
     combine: Kernel,
@@ -40,6 +42,7 @@ pub(super) fn open() -> Result<(Device, Option<Cuda>)> {
     // SAFETY: events only order work between streams, and this device's memory is used on one.
     unsafe { gpu.disable_event_tracking() };
     let stream = gpu.cuda_stream();
+    keep_freed_memory(stream.context());
     if stream.context().compute_capability().w()?.0 < 8 {
         return Ok((device, None));
     }
@@ -55,7 +58,11 @@ pub(super) fn open() -> Result<(Device, Option<Cuda>)> {
     }
     let cuda = Cuda {
         device: device.clone(),
-        multiprocessors: stream.context().attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).w()? as usize,
+        multiprocessors: stream
+            .context()
+            .attribute(sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+            .w()? as usize,
+        matvec: [kernel!("matvec", "matvec1"), kernel!("matvec", "matvec2"), kernel!("matvec", "matvec4")],
         gate: kernel!("rows", "gate"),
         route: kernel!("rows", "route"),
         combine: kernel!("rows", "combine"),
@@ -65,7 +72,23 @@ pub(super) fn open() -> Result<(Device, Option<Cuda>)> {
         delta_prepare: kernel!("delta", "delta_prepare"),
         delta_scan: kernel!("delta", "delta_scan"),
     };
+    for Kernel { function, .. } in &cuda.matvec {
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        function.set_attribute(limit, matvec::MOST_SHARED_BYTES as i32).w()?;
+    }
     Ok((device, Some(cuda)))
+}
+
+/// By default the driver takes freed memory back at the end of each pass, and the next must ask for it again.
+fn keep_freed_memory(context: &CudaContext) {
+    let (mut pool, mut threshold) = (std::ptr::null_mut(), u64::MAX);
+    // SAFETY: both pointers are to locals of the types that the driver expects. A refusal only costs time.
+    unsafe {
+        if sys::cuDeviceGetDefaultMemPool(&mut pool, context.cu_device()) == sys::CUresult::CUDA_SUCCESS {
+            let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+            let _ = sys::cuMemPoolSetAttribute(pool, attribute, (&raw mut threshold).cast());
+        }
+    }
 }
 
 pub(super) fn describe(device: &CudaDevice) -> Result<Gpu> {
@@ -137,7 +160,7 @@ impl Cuda {
         unsafe {
             self.prepare_heads.launch(
                 [tokens, all_heads, 1],
-                WARP,
+                if tokens < BLOCK_ROWS { dim.next_multiple_of(WARP).min(THREADS) } else { WARP },
                 &[
                     &call.queries,
                     &keys,
@@ -210,7 +233,7 @@ impl Cuda {
         unsafe {
             self.delta_prepare.launch(
                 [rows, 2 * key_heads + value_heads + 1, 1],
-                WARP,
+                dim,
                 &[
                     &call.earlier,
                     channels,

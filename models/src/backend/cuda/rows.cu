@@ -1,15 +1,9 @@
 // Operations on each token's row by itself: gates, and the routing of experts.
 #include "common.cuh"
 
-// In the order of the Rust `Activation`.
-enum Activation { SILU, GELU, SIGMOID };
-
 extern "C" __global__ void gate(const float *gates, const float *values, float *out, int len, int activation) {
     const int at = blockIdx.x * blockDim.x + threadIdx.x;
-    if (at >= len) return;
-    const float x = gates[at];
-    const float argument = activation == GELU ? x * (1.5957692f + 0.07135482f * x * x) : x;
-    out[at] = values[at] * logistic(argument) * (activation == SIGMOID ? 1.0f : x);
+    if (at < len) out[at] = values[at] * activate(gates[at], activation);
 }
 
 // Orders experts by score, then by lower number, so that no two tie.
