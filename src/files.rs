@@ -44,14 +44,24 @@ pub fn private_temporary_folder() -> io::Result<tempfile::TempDir> {
 
 /// Replaces or creates `path` in one step, so that a failure leaves what was there. Permissions are kept.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, 0o666, |file| file.write_all(bytes))
+}
+
+/// As `write_atomically`, but a new file is for this user alone.
+pub fn write_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, 0o600, |file| file.write_all(bytes))
+}
+
+/// `mode` is for a new file.
+pub fn replace(path: &Path, mode: u32, fill: impl FnOnce(&mut std::fs::File) -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     std::fs::create_dir_all(folder)?;
     let mut file =
-        tempfile::Builder::new().prefix(".sconce-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        tempfile::Builder::new().prefix(".sconce-").permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
     if let Ok(old) = path.metadata() {
         file.as_file().set_permissions(old.permissions())?;
     }
-    file.write_all(bytes)?;
+    fill(file.as_file_mut())?;
     file.as_file().sync_all()?;
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }
@@ -83,6 +93,27 @@ pub fn decode_text(bytes: &[u8]) -> io::Result<String> {
     text.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text; save it as UTF-8"))
 }
 
+/// As `decode_text`, or else in the older encoding that the bytes look like. Nothing, if they are not text.
+pub fn decode_any_text(bytes: &[u8]) -> Option<String> {
+    let guessed = |_| {
+        let mut detector = chardetng::EncodingDetector::new(chardetng::Iso2022JpDetection::Deny);
+        detector.feed(bytes, true);
+        detector.guess(None, chardetng::Utf8Detection::Deny).decode(bytes).0.into_owned()
+    };
+    Some(decode_text(bytes).unwrap_or_else(guessed)).filter(|text| !text.contains('\0'))
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// In hexadecimal, of all that `hash` has had and all of `input`.
+pub fn digest(mut hash: impl sha2::Digest, mut input: impl io::Read) -> io::Result<String> {
+    let mut buffer = vec![0; 1 << 20];
+    loop {
+        match input.read(&mut buffer)? {
+            0 => return Ok(hex(&hash.finalize())),
+            read => hash.update(&buffer[..read]),
+        }
+    }
 }

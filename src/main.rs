@@ -11,8 +11,10 @@ mod files;
 mod hub;
 mod journal;
 mod machine;
+mod memory;
 mod policy;
 mod protocol;
+mod python_json;
 #[cfg(test)]
 mod testing;
 mod tools;

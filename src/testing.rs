@@ -6,10 +6,10 @@ use crate::policy::{SandboxSettings, Workspace};
 use crate::tools::{self, Environment, Shelf, Toolbox};
 use sconce_models::{Device, LoadOptions};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use tempfile::TempDir;
 
-struct Silent;
+pub struct Silent;
 
 impl Reporter for Silent {
     fn note(&self, _: &str) {}
@@ -21,7 +21,7 @@ impl Reporter for Silent {
 /// SmolLM2-135M, pulled on first use to where the tests of the binary also find it.
 pub static SMALL_MODEL: LazyLock<PathBuf> = LazyLock::new(|| {
     let store = Store { root: Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-home/models") };
-    store.obtain(&ModelName::parse("smollm2-135m").unwrap(), false, 2, &(Arc::new(Silent) as _)).unwrap()
+    store.obtain(&ModelName::parse("smollm2-135m").unwrap(), false, 2, &Silent).unwrap()
 });
 
 /// One thread, because tests run side by side.

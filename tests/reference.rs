@@ -11,14 +11,20 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 fn checkpoint() -> PathBuf {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let client = hf_hub::HFClient::builder().cache_dir(common::downloads().join("checkpoints")).build().unwrap();
-    let repo = client.model("HuggingFaceTB", "SmolLM2-135M-Instruct");
-    let fetch = |name: &str, cached: bool| {
-        runtime.block_on(repo.download_file().filename(name).local_files_only(cached).send())
-    };
-    let files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"];
-    files.map(|name| fetch(name, true).or_else(|_| fetch(name, false)).unwrap())[0].parent().unwrap().into()
+    let folder = common::downloads().join("checkpoint");
+    let endpoint = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
+    std::fs::create_dir_all(&folder).unwrap();
+    let client = reqwest::blocking::Client::builder().timeout(None).build().unwrap();
+    for name in ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"] {
+        if !folder.join(name).exists() {
+            let response =
+                client.get(format!("{endpoint}/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/{name}")).send();
+            std::fs::write(folder.join("part"), response.unwrap().error_for_status().unwrap().bytes().unwrap())
+                .unwrap();
+            std::fs::rename(folder.join("part"), folder.join(name)).unwrap();
+        }
+    }
+    folder
 }
 
 fn reference(folder: &Path, tokens: &[u32]) -> Vec<f32> {

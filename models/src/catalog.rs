@@ -12,8 +12,40 @@ pub struct Entry {
     pub quantization: Quantization,
     pub licence: String,
     pub download_bytes: u64,
+    /// For its weights and a context of 8,192 tokens.
+    pub memory_bytes: u64,
+    /// Whether we have run it with its real weights.
+    pub real_weights_run: bool,
+    /// Whether it may be pulled as the default.
+    #[serde(default)]
+    pub is_default: bool,
+    pub sampling: Option<Recommended>,
     help: Help,
     pub summary: String,
+}
+
+/// The sampling that a model's makers recommend, with reasoning and without.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recommended {
+    pub temperature: [f32; 2],
+    pub top_p: [f32; 2],
+    pub top_k: usize,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EmbedderEntry {
+    pub name: String,
+    pub repo: String,
+    pub licence: String,
+    #[serde(default)]
+    pub query_prefix: String,
+    #[serde(default)]
+    pub stored_prefix: String,
+    /// The similarity that it gives unrelated texts.
+    #[serde(default)]
+    pub floor: f32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -34,6 +66,7 @@ struct Scaffolding {
 struct Catalog {
     scaffolding: Scaffolding,
     model: Vec<Entry>,
+    embedder: Vec<EmbedderEntry>,
 }
 
 static CATALOG: LazyLock<Catalog> =
@@ -43,8 +76,9 @@ pub fn entries() -> &'static [Entry] {
     &CATALOG.model
 }
 
-pub fn default_model() -> &'static Entry {
-    &entries()[0]
+/// The first is the one that memory uses.
+pub fn embedders() -> &'static [EmbedderEntry] {
+    &CATALOG.embedder
 }
 
 /// The entry with this name or repository, in any letter case.

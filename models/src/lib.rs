@@ -5,6 +5,7 @@ mod architecture;
 mod backend;
 pub mod catalog;
 pub mod convert;
+pub mod embedding;
 mod error;
 pub mod gguf;
 mod model;

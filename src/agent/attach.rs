@@ -16,7 +16,13 @@ const POINTER_BYTES: usize = 500;
 const POINTED_FILES: usize = 2;
 
 impl Run<'_> {
-    pub fn attach(&mut self, goal: &Goal) -> Result<()> {
+    pub fn attach(&mut self, goal: &mut Goal) -> Result<()> {
+        let recall = if self.agent.has(Aid::Attach) { self.recall_for(goal) } else { None };
+        self.attach_files(goal)?;
+        recall.map_or(Ok(()), |call| self.step_for(goal, vec![call]))
+    }
+
+    fn attach_files(&mut self, goal: &Goal) -> Result<()> {
         let (action, named) = (goal.kind.action(), &goal.named);
         if !self.agent.has(Aid::Attach) || goal.kind.is_command() || action.is_some_and(Action::arranges) {
             return self.call_for(goal, "read_file", &named.attached);
@@ -52,7 +58,7 @@ impl Run<'_> {
         paths.chunks(ATTACHED_TOGETHER).try_for_each(|paths| self.step_for(goal, paths.iter().map(call).collect()))
     }
 
-    fn step_for(&mut self, goal: &Goal, calls: Vec<Call>) -> Result<()> {
+    pub fn step_for(&mut self, goal: &Goal, calls: Vec<Call>) -> Result<()> {
         self.make_room()?;
         self.emit(Event::Reply(Reply { calls: calls.clone(), ..Reply::default() }))?;
         self.act(goal, &calls)

@@ -2,6 +2,7 @@
 //! Whatever goes wrong on it becomes a result that the model can read.
 
 use super::ledger::Entry;
+use super::prompt;
 use super::run::Run;
 use crate::config::Allow;
 use crate::policy::Verdict;
@@ -22,6 +23,10 @@ pub fn failure(error: anyhow::Error) -> ToolResult {
     ToolResult::new(Status::Error, format!("{error:#}").trim_end())
 }
 
+pub fn result_of(outcome: Result<String>) -> ToolResult {
+    outcome.map_or_else(failure, |content| ToolResult::new(Status::Ok, content))
+}
+
 impl Run<'_> {
     /// Runs a step's calls. Reads that follow one another run at the same time; anything else runs
     /// alone, after all before it and before all after it.
@@ -34,9 +39,13 @@ impl Run<'_> {
             }
             let mut cleared = self.announce(call)?;
             if open_question.is_some() || self.stop.load(Ordering::Relaxed) {
-                cleared.entry.result = ToolResult::new(Status::Denied, "the run was stopped before this call");
+                cleared.entry.result = ToolResult::new(Status::Denied, prompt::STOPPED);
             } else if let Some(steered) = self.steer(call)? {
                 (cleared.entry.result, open_question) = steered;
+            } else if let Some(repeated) = self.repeat_of_earlier(call) {
+                (cleared.entry.result, open_question) = repeated;
+                let is_change = cleared.entry.is_ok() && needs == Some(Allow::Edit);
+                cleared.entry.changed.extend(is_change.then(|| call.text("path").unwrap_or_default().to_owned()));
             } else {
                 match self.agent.toolbox.prepare(call) {
                     Ok(action) => self.clear(&mut cleared, action)?,
@@ -126,7 +135,7 @@ fn run(calls: &mut [Cleared], stop: &AtomicBool) {
             calls.iter_mut().map(|call| call.work.take().map(|work| scope.spawn(move || work(stop)))).collect();
         for (call, thread) in calls.iter_mut().zip(running) {
             if let Some(Ok(outcome)) = thread.map(|thread| thread.join()) {
-                call.entry.result = outcome.map_or_else(failure, |content| ToolResult::new(Status::Ok, content));
+                call.entry.result = result_of(outcome);
             }
         }
     });

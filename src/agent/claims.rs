@@ -100,7 +100,8 @@ impl Run<'_> {
         let doubt = self
             .ungrounded(goal, &answer)
             .map(|figure| format!("The figure {figure} is the model's own: no result shows it."));
-        let answer = paragraphs([answer].into_iter().chain(doubt));
+        let source = self.source_of(&answer);
+        let answer = paragraphs([answer].into_iter().chain(doubt).chain(source));
         match goal.kind {
             kind if kind.is_change() => String::new(),
             kind if kind.is_question() && !absent.is_empty() && !entries.iter().any(|entry| entry.is_ok()) => {

@@ -11,7 +11,7 @@ use super::{prompt, steering};
 use crate::chat::{Answer, Constraints, Thought};
 use crate::config::{Aid, Allow};
 use crate::policy::Access;
-use crate::protocol::{Call, Event, Finish, Reply, Status, Usage};
+use crate::protocol::{Attempt, Call, Event, Finish, Reply, Status, Usage};
 use anyhow::Result;
 use std::collections::BTreeSet;
 
@@ -103,7 +103,7 @@ impl Run<'_> {
     /// Gives the model's answer. A change has none, because the harness reports it.
     pub fn pursue(&mut self, mut goal: Goal) -> Result<String> {
         self.agent.toolbox.environment.focus.clone_from(&goal.text);
-        self.attach(&goal)?;
+        self.attach(&mut goal)?;
         goal.next = self.opening(&goal);
         loop {
             let Some(reply) = self.step(&mut goal)? else { continue };
@@ -177,15 +177,20 @@ impl Run<'_> {
     fn reply(&mut self, menu: &Menu) -> Result<(Reply, Usage)> {
         let max_tokens = self.meter.allowance(self.agent.settings.limits.reply_tokens);
         let constraints = Constraints {
-            answer: menu.answer,
+            answer: menu.answer.clone(),
             thought: menu.thought,
             ..Constraints::free(&menu.tools, max_tokens, self.stop)
         };
-        self.agent.conversation.reply(&constraints, &mut |event| match event {
+        let (reply, usage) = self.agent.conversation.reply(&constraints, &mut |event| match event {
             // Dictated words only tell the harness that the model is ready.
             Event::Text { .. } if matches!(menu.answer, Answer::Only(_)) && menu.thought == Thought::Never => Ok(()),
             _ => (self.observer)(&event),
-        })
+        })?;
+        let (tools, Constraints { answer, thought, .. }) =
+            (menu.tools.iter().map(|tool| self.agent.offer(tool)).collect(), constraints);
+        let attempt = Attempt { tools, answer, thought, max_tokens, reply: Reply { sampled: None, ..reply.clone() } };
+        self.agent.record(&Event::Attempt(attempt.into()))?;
+        Ok((reply, usage))
     }
 
     fn commit(&mut self, reply: &Reply, usage: Usage) -> Result<()> {

@@ -4,6 +4,8 @@ use super::action::Action;
 use super::goal::{Goal, Kind};
 use super::ledger::Entry;
 use super::mentions::Mentions;
+use super::recalling::RECALL;
+use super::remembering::REMEMBER;
 use super::run::Run;
 use super::{declared_tools, prompt, steering};
 use crate::chat::{Answer, Thought};
@@ -39,7 +41,14 @@ impl Run<'_> {
     pub fn opening(&self, goal: &Goal) -> Next {
         let (named, has_looked) = (&goal.named, !self.entries(goal).is_empty());
         let is_all_given = named.files.is_empty() && self.input.as_deref().is_some_and(|input| !is_abridged(input));
+        let is_remembered =
+            self.entries(goal).iter().any(|entry| entry.call.name == RECALL) || !self.recalled.is_empty();
         let is_ready = match goal.kind.action() {
+            Some(Action::Find | Action::Explain | Action::Recall | Action::Chat)
+                if is_remembered && named.is_empty() =>
+            {
+                true
+            }
             Some(Action::Find | Action::Explain | Action::List) if is_all_given => true,
             Some(Action::Recall | Action::Chat) => !has_looked,
             _ => !named.files.is_empty() && named.absent.is_empty() && self.reading(goal).is_some(),
@@ -89,22 +98,24 @@ impl Run<'_> {
                 Next::Change => needs > Some(Allow::Read) || name == steering::ASK,
                 Next::OneOf(names) => names.contains(&name),
             };
-            by_kind && is_handy && by_next && !goal.withheld.contains(name)
+            // The harness recalls and remembers for a small model, which would otherwise do so at random.
+            let is_its_own = !agent.has(Aid::Narrowing) || !(name == REMEMBER || name == RECALL && is_on_track);
+            by_kind && is_its_own && is_handy && by_next && !goal.withheld.contains(name)
         };
-        let mut tools = declared_tools(agent.toolbox.specs(), &agent.settings.scaffolding);
+        let mut tools = declared_tools(agent.toolbox.specs(), &agent.settings.scaffolding, agent.memory_mode());
         tools.retain(is_offered);
         if agent.has(Aid::Narrowing) {
             self.narrow_paths(goal, &mut tools);
         }
 
-        let has_evidence = self.input.is_some() || agent.calls > 0;
+        let has_evidence = self.input.is_some() || agent.calls > 0 || !self.recalled.is_empty();
         let answer = match goal.kind {
             _ if !matches!(next, Next::Free | Next::Answer) => Answer::Never,
-            kind if kind.is_change() && self.has_changed(goal) => Answer::Only(prompt::DONE),
+            kind if kind.is_change() && self.has_changed(goal) => Answer::only(prompt::DONE),
             kind if kind.is_change() || kind == Kind::Explore => Answer::Never,
             kind if kind.is_command() && entries.iter().all(|entry| entry.needs < Allow::All) => Answer::Never,
             Kind::Known(action) if action.needs_evidence() && !has_evidence => Answer::Never,
-            _ if self.reading(goal).is_some() => Answer::Only(prompt::READY),
+            _ if self.reading(goal).is_some() => Answer::only(prompt::READY),
             _ => Answer::Any,
         };
         let thought = match goal.kind {

@@ -15,6 +15,10 @@ mod menu;
 mod planning;
 pub mod prompt;
 mod questions;
+mod recalling;
+mod remembering;
+pub mod replay;
+mod resuming;
 mod retyping;
 mod review;
 mod rewrite;
@@ -27,15 +31,18 @@ mod tests;
 mod window;
 
 pub use budget::Limits;
+pub use recalling::LongTerm;
 
 use crate::chat::{Conversation, Room};
-use crate::config::{Aid, Scaffolding};
+use crate::config::{Aid, MemoryMode, Scaffolding};
 use crate::journal::Journal;
 use crate::policy::Policy;
-use crate::protocol::{Event, Message, Outcome, Plan, Status, ToolResult, ToolSpec};
+use crate::protocol::{Event, Message, Offered, Outcome, Plan, Setting, ToolSpec};
 use crate::tools::{RESULT_BYTES, Toolbox};
 use anyhow::Result;
+use resuming::Earlier;
 use run::Run;
+use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 
 /// Shows events to the user.
@@ -73,10 +80,17 @@ pub struct Agent {
     conversation: Box<dyn Conversation>,
     /// A stronger model, which writes the answers.
     pub final_model: Option<Box<dyn Conversation>>,
+    pub long_term: Option<LongTerm>,
     toolbox: Toolbox,
     policy: Policy,
     settings: Settings,
     journal: Journal,
+    /// Goes into the journal before the next event.
+    setting: Option<Setting>,
+    /// Each tool as the journal last gave it.
+    offered: HashMap<String, ToolSpec>,
+    /// The calls of a task that another process left unfinished.
+    earlier: Vec<Earlier>,
     /// What follows the preamble in the conversation.
     history: Vec<Message>,
     /// Calls so far, which numbers them.
@@ -93,16 +107,18 @@ pub struct Agent {
 }
 
 /// What a conversation must declare: the tools, and those that steer the loop.
-pub fn declared_tools(mut tools: Vec<ToolSpec>, scaffolding: &Scaffolding) -> Vec<ToolSpec> {
+pub fn declared_tools(mut tools: Vec<ToolSpec>, scaffolding: &Scaffolding, memory: MemoryMode) -> Vec<ToolSpec> {
     tools.push(steering::ask_spec());
     tools.extend((!scaffolding.has(Aid::Split)).then(steering::plan_spec));
+    tools.extend((memory != MemoryMode::Off).then(recalling::spec));
+    tools.extend((memory == MemoryMode::On).then(remembering::spec));
     tools
 }
 
 impl Agent {
     /// `conversation` holds the preamble, from `prompt::open`.
     pub fn new(
-        conversation: Box<dyn Conversation>,
+        (conversation, setting): (Box<dyn Conversation>, Setting),
         toolbox: Toolbox,
         policy: Policy,
         settings: Settings,
@@ -111,6 +127,10 @@ impl Agent {
         let (final_model, history, calls, situation, plan, tasks, last_answer, awaits_answer) = Default::default();
         let mut agent = Self {
             conversation,
+            setting: Some(setting),
+            long_term: None,
+            offered: HashMap::new(),
+            earlier: Vec::new(),
             final_model,
             toolbox,
             policy,
@@ -142,32 +162,17 @@ impl Agent {
     }
 
     /// Goes on with another model. `conversation` holds its preamble.
-    pub fn switch(&mut self, conversation: Box<dyn Conversation>, scaffolding: Scaffolding) -> Result<()> {
+    pub fn switch(
+        &mut self,
+        (conversation, setting): (Box<dyn Conversation>, Setting),
+        scaffolding: Scaffolding,
+    ) -> Result<()> {
         (self.conversation, self.settings.scaffolding) = (conversation, scaffolding);
+        self.setting = Some(setting);
         self.replace_history(self.history.clone())
     }
 
-    /// Takes up a session from its journal. Nothing is run again.
-    pub fn restore(&mut self, events: &[Event]) -> Result<()> {
-        let mut unanswered = Vec::new();
-        for event in events {
-            match event {
-                Event::ToolCall { id, .. } => {
-                    self.calls += 1;
-                    unanswered.push(id.clone());
-                }
-                Event::ToolResult { id, .. } => unanswered.retain(|other| other != id),
-                _ => {}
-            }
-            self.apply(event)?;
-        }
-        for id in unanswered {
-            self.record(&Event::ToolResult { id, result: ToolResult::new(Status::Error, prompt::UNKNOWN_RESULT) })?;
-        }
-        Ok(())
-    }
-
-    /// Works on one task. Its last event is always `Done`, which also reports a failure.
+    /// Works on one task. It always gets to `Done`, which also reports a failure. Only what is remembered follows that.
     /// `stop` interrupts it, and is also set for as long as its time is up.
     pub fn run(&mut self, task: &Task, stop: &AtomicBool, observer: Observer) -> Result<Outcome> {
         budget::with_alarm(self.settings.limits.time, stop, |expired| {
@@ -184,7 +189,23 @@ impl Agent {
         self.settings.scaffolding.has(aid)
     }
 
+    fn memory_mode(&self) -> MemoryMode {
+        self.long_term.as_ref().map_or(MemoryMode::Off, |long_term| long_term.mode)
+    }
+
+    /// A tool as the journal is to name it.
+    fn offer(&mut self, tool: &ToolSpec) -> Offered {
+        match self.offered.insert(tool.name.clone(), tool.clone()) {
+            Some(before) if before == *tool => Offered::Unchanged(before.name),
+            _ => Offered::Changed(tool.clone()),
+        }
+    }
+
     fn record(&mut self, event: &Event) -> Result<()> {
+        if let Some(setting) = self.setting.take() {
+            self.offered = setting.tools.iter().map(|tool| (tool.name.clone(), tool.clone())).collect();
+            self.journal.record(&Event::Setting(setting.into()))?;
+        }
         self.journal.record(event)?;
         self.apply(event)
     }

@@ -19,17 +19,14 @@ impl Run<'_> {
                 self.await_approval()?;
                 self.note(prompt::APPROVED)?;
             }
-            let kind = self.triage(self.task)?;
-            return self.pursue(self.goal(self.task, kind));
+            return self.tackle(self.task);
         }
         let mut steps = self.split(self.task)?;
         if approve_first && steps.len() == 1 {
-            let goal = self.goal(self.task, Kind::Explore);
-            self.attach(&goal)?;
+            self.attach(&mut self.goal(self.task, Kind::Explore))?;
             steps = self.draft_plan()?.unwrap_or(steps);
         } else if steps.len() == 1 {
-            let kind = self.triage(self.task)?;
-            return self.pursue(self.goal(self.task, kind));
+            return self.tackle(self.task);
         }
         let plan = self.with_dependencies(steps);
         self.emit(Event::Plan(plan.clone()))?;
@@ -37,6 +34,11 @@ impl Run<'_> {
             self.await_approval()?;
         }
         self.walk(plan)
+    }
+
+    fn tackle(&mut self, text: &str) -> Result<String> {
+        let kind = self.triage(text)?;
+        self.pursue(self.goal(text, kind))
     }
 
     /// Goes on with what an earlier run left of its plan.
@@ -111,8 +113,7 @@ impl Run<'_> {
                 Progress::Skipped
             } else {
                 self.note(format!("{}\n{}", prompt::ONE_STEP, prompt::task(&text)))?;
-                let kind = self.triage(&text)?;
-                match self.pursue(self.goal(&text, kind)).map_err(|error| error.downcast::<Halt>()) {
+                match self.tackle(&text).map_err(|error| error.downcast::<Halt>()) {
                     Ok(answer) => {
                         if !answer.is_empty() {
                             self.agent.last_answer = prompt::earlier(&answer);

@@ -2,9 +2,9 @@
 //!
 //! A small model follows worked examples far better than rules, so the instructions are short.
 
-use crate::chat::{Conversation, SIGNATURES_PLACE};
+use crate::chat::{Conversation, LocalModel, SIGNATURES_PLACE};
 use crate::config::{Aid, Scaffolding};
-use crate::protocol::{Call, Message, Reply, Status, ToolResult};
+use crate::protocol::{Call, Kept, Message, Reply, Setting, Status, ToolResult};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
@@ -23,6 +23,8 @@ pub const UNSUPPORTED: &str = "The results don't support that answer. Look again
 pub const DONE: &str = "Done.";
 /// Says that a fresh context can now write the answer, which takes its place.
 pub const READY: &str = "The results answer this.";
+pub const NOTED: &str = "Noted.";
+pub const STOPPED: &str = "the run was stopped before this call";
 pub const UNANSWERED: &str = "the user has not answered yet";
 pub const UNKNOWN_RESULT: &str =
     "the run ended before this call's result was recorded, so it may or may not have taken effect";
@@ -31,8 +33,12 @@ pub const UNKNOWN_RESULT: &str =
 const RESTATED_CHARACTERS: usize = 400;
 
 /// Where examples show how to call, one line for each tool serves as well as its schema, at a third of the tokens.
-pub fn instructions(scaffolding: &Scaffolding) -> String {
-    format!("{INSTRUCTIONS}{}", if scaffolding.has(Aid::Examples) { SIGNATURES_PLACE } else { "" })
+pub fn instructions(own: Option<&str>, scaffolding: &Scaffolding) -> String {
+    format!(
+        "{}{}",
+        own.map_or(INSTRUCTIONS, str::trim),
+        if scaffolding.has(Aid::Examples) { SIGNATURES_PLACE } else { "" }
+    )
 }
 
 pub fn today() -> String {
@@ -52,6 +58,12 @@ pub fn files(listing: &str) -> String {
 /// Whether a line only gave the date or the files, which are given anew when needed.
 pub fn is_routine(line: &str) -> bool {
     line.starts_with("Today: ") || line.starts_with("Files: ")
+}
+
+/// Empty, if there are none.
+pub fn memories(memories: &[Kept]) -> String {
+    let lines: String = memories.iter().map(|memory| format!("\n- {}", memory.text.replace('\n', " "))).collect();
+    if lines.is_empty() { lines } else { format!("The user told you earlier:{lines}") }
 }
 
 pub fn input(text: &str) -> String {
@@ -119,7 +131,7 @@ impl WorkedTask {
 
 /// Completes a new conversation's preamble with the worked examples, as earlier turns.
 /// In a small context they stop where they would crowd out the work.
-pub fn open(conversation: &mut impl Conversation, scaffolding: &Scaffolding, session: Option<&str>) -> Result<()> {
+pub fn complete(conversation: &mut impl Conversation, scaffolding: &Scaffolding, session: Option<&str>) -> Result<()> {
     for example in WorkedTask::parse(include_str!("examples.toml")) {
         let room = conversation.room()?;
         if scaffolding.has(Aid::Examples) && room.used < room.limit * 2 / 3 {
@@ -127,4 +139,16 @@ pub fn open(conversation: &mut impl Conversation, scaffolding: &Scaffolding, ses
         }
     }
     conversation.end_preamble(session)
+}
+
+/// A conversation that holds the preamble of `setting`.
+pub fn open(
+    model: &LocalModel,
+    setting: &Setting,
+    session: Option<&str>,
+    warn: impl FnMut(String),
+) -> Result<Box<dyn Conversation>> {
+    let mut conversation = model.converse(setting.sampling, &setting.instructions, &setting.tools, warn)?;
+    complete(&mut conversation, &Scaffolding::named(&setting.scaffolding), session)?;
+    Ok(Box::new(conversation))
 }

@@ -6,7 +6,7 @@ use super::run::Run;
 use super::scope::Targets;
 use crate::chat::{Brief, Form, Question};
 use crate::config::Aid;
-use crate::protocol::Event;
+use crate::protocol::{Aside, Event};
 use crate::units::brief;
 use anyhow::Result;
 use std::collections::HashMap;
@@ -20,8 +20,15 @@ const QUOTED_CHARACTERS: usize = 600;
 const CUT_PIECES: usize = 150;
 const PLAN_STEPS: usize = 5;
 
-pub fn question<'a>(name: &str, text: &'a str, form: Form<'a>, max_tokens: usize) -> Question<'a> {
+pub fn question<'a>(name: &str, text: &'a str, form: Form, max_tokens: usize) -> Question<'a> {
     Question { brief: &BRIEFS[name], text, form, max_tokens }
+}
+
+/// Nothing, if this release has no such question.
+pub fn again(aside: &Aside) -> Option<Question<'_>> {
+    BRIEFS
+        .contains_key(&aside.question)
+        .then(|| question(&aside.question, &aside.text, aside.form.clone(), aside.max_tokens))
 }
 
 /// On one line, and without the middle if it is long.
@@ -42,6 +49,9 @@ impl Run<'_> {
         let (answer, usage) = self.agent.conversation.ask(&question, self.stop)?;
         self.meter.charge_aside(usage);
         self.meter.check_running("")?;
+        let Question { form, max_tokens, .. } = question;
+        let aside = Aside { question: name.into(), text: text.into(), form, max_tokens, answer: answer.clone() };
+        self.agent.record(&Event::Aside(aside.into()))?;
         match &answer {
             Some(answer) => {
                 self.emit(Event::Decision { question: name.into(), answer: brief(&answer.replace('\n', " "), 300) })?
@@ -53,7 +63,7 @@ impl Run<'_> {
 
     /// The word of `options` with which the model completes `lead`.
     fn choose<'o>(&mut self, name: &str, text: &str, lead: &str, options: &[&'o str]) -> Result<Option<&'o str>> {
-        let answer = self.ask(name, text, Form::Choice(lead, options), 16)?;
+        let answer = self.ask(name, text, Form::choice(lead, options), 16)?;
         Ok(options.iter().copied().find(|option| answer.as_deref() == Some(option)))
     }
 
@@ -77,7 +87,7 @@ impl Run<'_> {
     }
 
     pub fn keyword(&mut self, goal: &str) -> Result<Option<String>> {
-        self.ask("keyword", &format!("Request: {}", quoted(goal)), Form::Line("Search:"), 30)
+        self.ask("keyword", &format!("Request: {}", quoted(goal)), Form::Line("Search:".into()), 30)
     }
 
     pub fn claims_change(&mut self, text: &str) -> Result<bool> {
@@ -86,7 +96,7 @@ impl Run<'_> {
 
     /// The files that `goal` changes, as names or patterns.
     pub fn targets(&mut self, goal: &str) -> Result<Targets> {
-        let list = self.ask("targets", &format!("Request: {}", quoted(goal)), Form::Line("Changes:"), 100)?;
+        let list = self.ask("targets", &format!("Request: {}", quoted(goal)), Form::Line("Changes:".into()), 100)?;
         Ok(Targets::parse(&list.unwrap_or_default()))
     }
 
@@ -102,7 +112,7 @@ impl Run<'_> {
             .char_indices()
             .filter(|(at, character)| *character == ' ' || line[..*at].ends_with(['，', '。', '；']));
         let bounds: Vec<usize> = [0].into_iter().chain(starts.map(|(at, _)| at)).chain([line.len()]).collect();
-        let pieces: Vec<&str> = bounds.windows(2).map(|pair| &line[pair[0]..pair[1]]).collect();
+        let pieces: Vec<String> = bounds.windows(2).map(|pair| line[pair[0]..pair[1]].into()).collect();
         // Line breaks may belong to a text that the task gives, and must not be lost.
         let is_list = text
             .lines()
@@ -111,7 +121,7 @@ impl Run<'_> {
         if !(2..=CUT_PIECES).contains(&pieces.len()) || !is_list {
             return Ok(Vec::new());
         }
-        Ok(self.ask("split", &line, Form::Cuts(&pieces), line.len() * 3)?.map_or_else(Vec::new, |list| items(&list)))
+        Ok(self.ask("split", &line, Form::Cuts(pieces), line.len() * 3)?.map_or_else(Vec::new, |list| items(&list)))
     }
 
     pub fn draft_plan(&mut self) -> Result<Option<Vec<String>>> {

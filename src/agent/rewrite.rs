@@ -1,10 +1,11 @@
-//! Has a small model write a call's hard argument, or a plain answer,, in a fresh context that holds only what that needs.
+//! Has a small model write a call's hard argument, or a plain answer, in a fresh context that holds only what that needs.
 //! It picks an edit's `old` and `new` badly, for one, but retypes a short text with the change made well, and drafts make retyping fast.
 
 use super::action::Action;
 use super::goal::Goal;
 use super::ledger::Entry;
 use super::prompt;
+use super::recalling::RECALL;
 use super::retyping::{part_to_retype, restore_omissions, smallest_edit};
 use super::run::Run;
 use crate::chat::Form;
@@ -39,7 +40,8 @@ impl Run<'_> {
             }
             ("calculate", _) if is_first => self.formulate(goal),
             ("shell", _) if goal.kind.action() == Some(Action::Count) && is_first => {
-                let command = self.ask("tally", &format!("Request: {}", goal.text), Form::Line("Command:"), 80)?;
+                let command =
+                    self.ask("tally", &format!("Request: {}", goal.text), Form::Line("Command:".into()), 80)?;
                 Ok(command.map(|command| Call { name: call.name.clone(), arguments: json!({"command": command}) }))
             }
             _ => Ok(None),
@@ -58,7 +60,7 @@ impl Run<'_> {
                 .or(entry.call.text("command"))
                 .or(entry.call.text("path"))
                 .unwrap_or_default();
-            let label = if entry.call.name == "read_file" {
+            let label = if ["read_file", RECALL].contains(&entry.call.name.as_str()) {
                 String::new()
             } else {
                 format!("[{} {subject}]\n", entry.call.name)
@@ -70,9 +72,10 @@ impl Run<'_> {
         // A question that led to no file may be about the date.
         let is_loose = goal.named.is_empty()
             && goal.named.folders.is_empty()
-            && found.iter().all(|entry| entry.call.name != "grep");
+            && self.recalled.is_empty()
+            && found.iter().all(|entry| !["grep", RECALL].contains(&entry.call.name.as_str()));
         let today = if is_loose { prompt::today() + "\n\n" } else { String::new() };
-        let evidence: String = found.into_iter().map(labelled).collect();
+        let evidence: String = self.recollection().into_iter().chain(found.into_iter().map(labelled)).collect();
         let applies = self.agent.has(Aid::Rewrite) && is_plain && is_whole && !goal.doubts.contains("reading");
         (applies
             && (evidence.len() <= READING_BYTES
@@ -86,7 +89,7 @@ impl Run<'_> {
         let content = self.ask(
             "compose",
             &request,
-            Form::Between(&format!("{fence}\n"), &fence),
+            Form::Between(format!("{fence}\n"), fence),
             self.agent.settings.limits.reply_tokens,
         )?;
         Ok(content
@@ -95,7 +98,7 @@ impl Run<'_> {
 
     fn formulate(&mut self, goal: &Goal) -> Result<Option<Call>> {
         let request = format!("{}Request: {}", self.facts(goal, ""), goal.text);
-        let expression = self.ask("formula", &request, Form::Line("Formula:"), request.len() + 20)?;
+        let expression = self.ask("formula", &request, Form::Line("Formula:".into()), request.len() + 20)?;
         let call = expression
             .map(|expression| Call { name: "calculate".into(), arguments: json!({"expression": expression}) });
         Ok(call.filter(|call| self.agent.toolbox.prepare(call).is_ok()))
@@ -114,7 +117,7 @@ impl Run<'_> {
             before.trim_end_matches('\n'),
             goal.text
         );
-        let form = Form::Between(&format!("{fence}\n"), &fence);
+        let form = Form::Between(format!("{fence}\n"), fence);
         let Some(written) = self.ask("rewrite", &request, form, before.len() + goal.text.len() + 400)? else {
             return Ok(None);
         };
@@ -145,8 +148,12 @@ impl Run<'_> {
             .into_iter()
             .chain(results)
             .map(|fact| fact.trim_end().to_owned() + "\n\n");
-        let mut room = self.environment().result_bytes;
+        let (mut room, facts) = (self.environment().result_bytes, self.recollection().into_iter().chain(facts));
         facts.filter(|fact| room.checked_sub(fact.len()).map(|rest| room = rest).is_some()).collect()
+    }
+
+    fn recollection(&self) -> Option<String> {
+        (!self.recalled.is_empty()).then(|| format!("{}\n\n", self.recalled))
     }
 }
 

@@ -7,6 +7,7 @@ use super::halt::Halt;
 use super::ledger::Ledger;
 use super::{Agent, Observer, Task, prompt};
 use crate::config::Aid;
+use crate::memory::Entry;
 use crate::protocol::{Event, FileChange, Outcome};
 use crate::tools::{self, Environment};
 use anyhow::Result;
@@ -20,6 +21,10 @@ pub struct Run<'a> {
     pub prompt: String,
     /// What was piped in, as the model got it.
     pub input: Option<String>,
+    /// What memory holds on the task, as the model got it.
+    pub recalled: String,
+    /// The passages of documents that the model has been shown.
+    pub passages: Vec<Entry>,
     pub stop: &'a AtomicBool,
     pub observer: Observer<'a>,
     pub meter: Meter<'a>,
@@ -42,6 +47,8 @@ impl<'a> Run<'a> {
             task,
             prompt: String::new(),
             input: None,
+            recalled: String::new(),
+            passages: Vec::new(),
             stop,
             observer,
             meter,
@@ -53,7 +60,11 @@ impl<'a> Run<'a> {
     pub fn carry_out(mut self, task: &Task) -> Result<Outcome> {
         let (unfinished, is_sequel) =
             (self.agent.plan.clone().filter(|_| task.is_resumed), task.is_resumed || self.agent.awaits_answer);
+        if !task.is_resumed {
+            self.agent.forget_finished_calls();
+        }
         let work = self.open(task).and_then(|()| match unfinished {
+            _ if !is_sequel && self.is_only_telling() => self.take_note(),
             Some(plan) if self.agent.has(Aid::Split) => self.take_up(plan),
             // Triage would judge these words alone, and force again a change that may have been made.
             _ if is_sequel && !task.plan_first => self.pursue(self.goal(self.task, Kind::Unknown)),
@@ -69,21 +80,31 @@ impl<'a> Run<'a> {
             Err(Err(error)) => (Outcome::Failed, format!("{error:#}")),
         };
         let changes = self.tracker.changes();
-        let answer = paragraphs([text, FileChange::summary(&changes)]);
+        let answer = Some(paragraphs([text, FileChange::summary(&changes)]));
+        let answer =
+            answer.filter(|answer| !answer.is_empty() || outcome != Outcome::Answered).unwrap_or(prompt::DONE.into());
         self.emit(Event::Done { session: self.agent.session().into(), outcome, answer, changes })?;
+        self.agent.earlier.clear();
+        if matches!(outcome, Outcome::Answered | Outcome::Escalated) && !task.is_resumed {
+            self.keep_what_lasts()?;
+        }
         Ok(outcome)
     }
 
     fn open(&mut self, task: &Task) -> Result<()> {
         let situation = vec![prompt::today(), prompt::files(&tools::overview(&self.environment().workspace))];
         self.input = task.input.clone().map(|input| self.environment().shape(input)).transpose()?;
+        let memories = self.relevant_memories();
+        self.recalled = prompt::memories(&memories);
         let news = situation.iter().filter(|line| !self.agent.situation.contains(line)).cloned();
+        let news = news.chain((!memories.is_empty()).then(|| self.recalled.clone()));
         let lines = news.chain(self.input.as_deref().map(prompt::input)).chain([prompt::task(self.task)]);
         self.prompt = lines.collect::<Vec<_>>().join("\n");
         // A task that can't fit must not enter the session, which could then never go on.
         self.agent.conversation.check_room(&self.prompt)?;
         self.agent.situation = situation;
-        self.emit(Event::Task { text: self.task.into(), prompt: self.prompt.clone() })
+        self.emit(Event::Task { text: self.task.into(), prompt: self.prompt.clone() })?;
+        if memories.is_empty() { Ok(()) } else { self.emit(Event::Recalled { memories }) }
     }
 
     pub fn environment(&self) -> &Environment {

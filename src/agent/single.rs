@@ -26,7 +26,7 @@ pub fn reply(
     mut constraints: Constraints,
 ) -> Result<(Reply, Usage)> {
     if scaffolding.has(Aid::Narrowing) {
-        (constraints.answer, constraints.thought) = (Answer::Only(NO_TOOL_FITS), Thought::Never);
+        (constraints.answer, constraints.thought) = (Answer::only(NO_TOOL_FITS), Thought::Never);
         constraints.answer_bias = CAUTION;
     }
     conversation.append(Message::User(request.into()))?;
@@ -44,7 +44,7 @@ pub fn reply(
         let text = constraints.tools.iter().map(ToolSpec::signature).collect::<String>() + "Request: " + request;
         let names: Vec<&str> = constraints.tools.iter().map(|tool| tool.name.as_str()).chain(["none"]).collect();
         let (fitting, aside) =
-            conversation.ask(&question("fit", &text, Form::Choice("Tool:", &names), 60), constraints.stop)?;
+            conversation.ask(&question("fit", &text, Form::choice("Tool:", &names), 60), constraints.stop)?;
         usage += aside.as_aside();
         if fitting.as_deref() == Some("none") {
             reply = Reply { text: NO_TOOL_FITS.into(), ..Reply::default() };

@@ -1,14 +1,17 @@
 //! The tools that steer the loop instead of touching the workspace.
 
-use super::calls::failure;
+use super::calls::{failure, result_of};
 use super::halt::HandBack;
 use super::prompt;
+use super::recalling::{self, RECALL};
+use super::remembering::{self, REMEMBER};
 use super::run::Run;
 use crate::protocol::{Call, Event, Plan, PlanStep, Progress, Status, ToolResult, ToolSpec};
 use crate::tools::{spec_of, validate};
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 pub const ASK: &str = "ask_user";
 pub const PLAN: &str = "plan";
@@ -50,7 +53,9 @@ impl Run<'_> {
     /// The result of a steering call, and the hand-back if it leaves a question open. Nothing for any other call.
     pub fn steer(&mut self, call: &Call) -> Result<Option<(ToolResult, Option<HandBack>)>> {
         Ok(Some(match call.name.as_str() {
-            ASK => match validate(&ask_spec(), call).and_then(|()| Ok(AskUser::deserialize(&call.arguments)?)) {
+            RECALL => (result_of(arguments(&recalling::spec(), call).and_then(|query| self.recall(query))), None),
+            REMEMBER => (result_of(arguments(&remembering::spec(), call).and_then(|text| self.remember(text))), None),
+            ASK => match arguments(&ask_spec(), call) {
                 Ok(AskUser { question }) => self.ask_user(question),
                 Err(error) => (failure(error), None),
             },
@@ -80,10 +85,14 @@ impl Run<'_> {
     }
 }
 
+fn arguments<T: DeserializeOwned>(spec: &ToolSpec, call: &Call) -> Result<T> {
+    validate(spec, call)?;
+    Ok(T::deserialize(&call.arguments)?)
+}
+
 fn read_plan(call: &Call) -> Result<Plan> {
-    validate(&plan_spec(), call)?;
     let mut plan = Plan::default();
-    for (number, Step { text, after, done }) in (1..).zip(SetPlan::deserialize(&call.arguments)?.steps) {
+    for (number, Step { text, after, done }) in (1..).zip(arguments::<SetPlan>(&plan_spec(), call)?.steps) {
         ensure!(
             after.iter().all(|needed| (1..number).contains(needed)),
             "step {number} can only come after earlier steps, counted from 1"

@@ -3,9 +3,10 @@
 
 use crate::agent::declared_tools;
 use crate::agent::prompt::{self, WorkedTask};
-use crate::chat::{Constraints, Conversation, LocalConversation, LocalModel};
+use crate::chat::{ChatOptions, Constraints, Conversation, LocalConversation, LocalModel};
 use crate::config::{Adjustment, Aid, Scaffolding};
-use crate::engine::{Engine, EngineOptions, Sampling, StateStore};
+use crate::engine::{Engine, EngineOptions, StateStore};
+use crate::protocol::Sampling;
 use crate::protocol::{Message, Reply, ToolSpec, Usage};
 use crate::units::milliseconds;
 use anyhow::Result;
@@ -56,7 +57,11 @@ impl<'a> AgentBench<'a> {
     pub fn new(model: &'a Path, mut options: EngineOptions) -> Result<Self> {
         let state = tempfile::tempdir()?;
         options.store = options.store.map(|store| StateStore { root: state.path().into(), ..store });
-        let tools = declared_tools(crate::tools::builtin().iter().map(|tool| tool.spec()).collect(), &scaffolding());
+        let tools = declared_tools(
+            crate::tools::builtin().iter().map(|tool| tool.spec()).collect(),
+            &scaffolding(),
+            crate::config::MemoryMode::Off,
+        );
         let mut bench = Self { model, options, tools, _state: state, sessions: 0 };
         bench.start(true)?;
         Ok(bench)
@@ -89,11 +94,11 @@ impl<'a> AgentBench<'a> {
     }
 
     fn start(&mut self, warm: bool) -> Result<LocalConversation> {
-        let model = LocalModel::new(Engine::load(self.model, &self.options)?, None)?;
+        let model = LocalModel::new(Engine::load(self.model, &self.options)?, ChatOptions::default())?;
         let mut conversation =
-            model.converse(Sampling::default(), &prompt::instructions(&scaffolding()), &self.tools, drop)?;
+            model.converse(Sampling::default(), &prompt::instructions(None, &scaffolding()), &self.tools, drop)?;
         self.sessions += 1;
-        prompt::open(&mut conversation, &scaffolding(), Some(&self.sessions.to_string()))?;
+        prompt::complete(&mut conversation, &scaffolding(), Some(&self.sessions.to_string()))?;
         if warm && self.options.reuse {
             self.rehearse(&mut conversation, Reply::default())?;
         }

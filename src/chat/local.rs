@@ -1,157 +1,22 @@
 //! A conversation with the model in this process.
 
-use super::dialect::{self, Dialect};
+use super::dialect::{Opening, result_text};
+use super::reasoning::Block;
 use super::reply::{self, CallRules, VisibleText};
 use super::turns::Turns;
-use super::{Answer, Brief, Constraints, Conversation, Question, Room, Template};
-use crate::config::DialectName;
-use crate::engine::{Engine, Generation, Matcher, Request, Sampler, Sampling, Transcript, Update};
-use crate::protocol::{Event, Finish, Message, Reply, Sampled, ToolSpec, Usage};
+use super::{Answer, Constraints, Conversation, LocalModel, Question, Room};
+use crate::engine::{Generation, Matcher, Request, Sampler, Transcript, Update};
+use crate::protocol::{Event, Finish, Message, Reply, Sampled, Sampling, Usage};
 use anyhow::Result;
-use sconce_models::tokenizer::{Markup, Tokenizer};
-use sha2::{Digest, Sha256};
-use std::cell::RefCell;
 use std::collections::hash_map::{Entry, HashMap};
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-pub const SIGNATURES_PLACE: &str = "{{ signatures }}";
-const TOOLS_PLACE: &str = "{{ tools }}";
 const QUOTED_TOKENS: usize = 8192;
+/// Tokens that closing a reasoning block may take.
+const CLOSING_TOKENS: usize = 16;
 
-/// A loaded model. Its conversations share its cache.
-#[derive(Clone)]
-pub struct LocalModel {
-    engine: Rc<RefCell<Engine>>,
-    tokenizer: Arc<Tokenizer>,
-    template: Rc<Template>,
-    dialect: &'static dyn Dialect,
-    encoding: String,
-}
-
-impl LocalModel {
-    pub fn new(engine: Engine, dialect: Option<DialectName>) -> Result<Self> {
-        let tokenizer = Arc::clone(engine.tokenizer());
-        let (template, dialect) = (Rc::new(Template::of(&tokenizer)?), dialect::select(dialect, &tokenizer));
-        let encoding = encoding_name(&tokenizer, dialect);
-        Ok(Self { engine: Rc::new(RefCell::new(engine)), tokenizer, template, dialect, encoding })
-    }
-
-    /// The tools are declared after `instructions`, or where they say `{{ tools }}`, or in brief at `{{ signatures }}`.
-    /// A tool whose schema is unusable is left out, and `warn` is told.
-    pub fn converse(
-        &self,
-        sampling: Sampling,
-        instructions: &str,
-        tools: &[ToolSpec],
-        mut warn: impl FnMut(String),
-    ) -> Result<LocalConversation> {
-        let mut declared = Vec::new();
-        for tool in tools {
-            match CallRules::new(self.engine.borrow_mut().grammars()?, tool, declared.len()) {
-                Ok(rules) => {
-                    if let Some(reason) = &rules.relaxed {
-                        let name = &tool.name;
-                        warn(format!(
-                            "the tool `{name}` is only partly constrained ({reason}); its calls are checked afterwards"
-                        ));
-                    }
-                    declared.push(rules);
-                }
-                Err(error) => warn(format!("{error:#}")),
-            }
-        }
-        let is_brief = instructions.contains(SIGNATURES_PLACE);
-        let (before, after) = instructions
-            .split_once(if is_brief { SIGNATURES_PLACE } else { TOOLS_PLACE })
-            .unwrap_or((instructions, ""));
-        let mut system = self.tokenizer.escape(before.trim_end());
-        if !declared.is_empty() {
-            let specs: Vec<_> = declared.iter().map(|rules| rules.tool.clone()).collect();
-            let signatures =
-                || self.tokenizer.escape(specs.iter().map(ToolSpec::signature).collect::<String>().trim_end());
-            system.push_trusted("\n\n").push(&if is_brief {
-                signatures()
-            } else {
-                self.dialect.declare(&specs, &self.tokenizer)
-            });
-        }
-        system.push(&self.tokenizer.escape(after));
-        let turns = self.turns(system);
-        Ok(LocalConversation {
-            model: self.clone(),
-            sampler: Sampler::new(sampling),
-            declared,
-            preamble: turns.clone(),
-            turns,
-            quoted_results: Vec::new(),
-            identity: None,
-            briefs: HashMap::new(),
-        })
-    }
-
-    /// One reply under the caller's own system prompt, with no grammar: what a client of a plain server gets.
-    /// The tools go where it says `{{ tools }}`.
-    pub fn reply_unconstrained(
-        &self,
-        system: &str,
-        user: &str,
-        sampling: Sampling,
-        constraints: &Constraints,
-    ) -> Result<(Reply, Usage)> {
-        let system =
-            system.trim_end().replace(TOOLS_PLACE, dialect::tool_list(constraints.tools, &self.tokenizer).as_str());
-        let prompt = self.turns(Markup::trusted(system)).prompt_with(user)?;
-        let sampler = &mut Sampler::new(sampling);
-        let generation = self.generate(Request::new(&prompt, constraints.max_tokens, sampler, constraints.stop))?;
-        Ok((
-            reply::read(self.dialect, self.tokenizer.decode(&generation.ids).trim_end(), generation.finish),
-            generation.usage,
-        ))
-    }
-
-    fn turns(&self, system: Markup) -> Turns {
-        Turns::new(&self.tokenizer, &self.template, system)
-    }
-
-    fn generate(&self, request: Request) -> Result<Generation> {
-        self.engine.borrow_mut().generate(request, &mut |_| Ok(()))
-    }
-
-    fn compile(&self, lark: &str) -> Result<Matcher> {
-        self.engine.borrow_mut().grammars()?.compile(lark)
-    }
-
-    fn context(&self) -> usize {
-        self.engine.borrow().context()
-    }
-
-    fn open_brief(&self, brief: &Brief) -> Result<(Turns, Arc<Transcript>)> {
-        let mut turns = self.turns(self.tokenizer.escape(&brief.instructions));
-        for (question, answer) in &brief.examples {
-            turns.say(self.tokenizer.escape(question));
-            turns.settle(&self.tokenizer.encode_text(answer)?)?;
-        }
-        let identity = Arc::new(Transcript { session: None, preamble: turns.prefix()? });
-        Ok((turns, identity))
-    }
-
-    fn reply_tokens(&self, reply: Reply) -> Result<Vec<u32>> {
-        let known = |id: &u32| (*id as usize) < self.tokenizer.vocab_size();
-        if let Some(sampled) =
-            reply.sampled.filter(|sampled| sampled.encoding == self.encoding && sampled.ids.iter().all(known))
-        {
-            return Ok(sampled.ids);
-        }
-        let mut markup = self.tokenizer.escape(&reply.text);
-        if !reply.calls.is_empty() {
-            markup.push_trusted(if reply.text.is_empty() { "" } else { "\n" });
-            markup.push(&self.dialect.write(&reply.calls, &self.tokenizer));
-        }
-        Ok(self.tokenizer.encode(&markup)?)
-    }
-}
+type Show<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
 
 pub struct LocalConversation {
     model: LocalModel,
@@ -174,11 +39,16 @@ pub struct Rehearsal {
 }
 
 impl LocalConversation {
+    pub(super) fn new(model: LocalModel, sampling: Sampling, declared: Vec<CallRules>, turns: Turns) -> Self {
+        let (sampler, (quoted_results, identity, briefs)) = (Sampler::new(sampling), Default::default());
+        Self { model, sampler, declared, preamble: turns.clone(), turns, quoted_results, identity, briefs }
+    }
+
     /// Does the work of writing `reply`, as if the model chose each of its tokens. For benchmarks.
     pub fn rehearse(&mut self, reply: Reply, constraints: &Constraints) -> Result<Rehearsal> {
-        let script = self.model.reply_tokens(reply)?;
-        let Generation { ids, usage, .. } = self.write(constraints, Some(&script), &mut |_| Ok(()))?;
-        Ok(Rehearsal { prompt: self.turns.prompt()?, ids, usage })
+        let (script, prompt) = (self.model.reply_tokens(reply, &self.turns)?, self.turns.prompt()?);
+        let Generation { ids, usage, .. } = self.write(&prompt, constraints, Some(&script), &mut |_| Ok(()))?;
+        Ok(Rehearsal { prompt, ids, usage })
     }
 
     pub(super) fn grammar(&self, constraints: &Constraints) -> Result<Matcher> {
@@ -187,26 +57,57 @@ impl LocalConversation {
             offered.push(match constraints.tools.iter().find(|tool| tool.name == declared.tool.name) {
                 None => continue,
                 Some(tool) if *tool == declared.tool => declared.clone(),
-                Some(narrowed) => CallRules::new(self.model.engine.borrow_mut().grammars()?, narrowed, index)?,
+                Some(narrowed) => self.model.call_rules(narrowed, index)?,
             });
         }
         self.model.compile(&reply::grammar(self.model.dialect, &self.model.tokenizer, &offered, constraints))
     }
 
+    /// Writes the reasoning block after `prompt`, if the reply is to have one.
+    fn reason(&mut self, prompt: &[u32], constraints: &Constraints, show: Show) -> Result<(Block, Usage)> {
+        let (model, is_dictated) = (&self.model, constraints.tools.is_empty() && constraints.answer != Answer::Any);
+        // The reply keeps at least half of what the context and the limit leave.
+        let room = model.context().saturating_sub(prompt.len() + CLOSING_TOKENS).min(constraints.max_tokens);
+        let budget = model.reasoning_tokens.min(room / 2);
+        let Some(kind) = model.reasoning.filter(|_| budget > 0 && !is_dictated) else {
+            return Ok((
+                Block { text: String::new(), ids: model.skip_reasoning(prompt)?, began_call: false },
+                Usage::default(),
+            ));
+        };
+        let (tokenizer, call) = (&model.tokenizer, model.dialect.opening());
+        let opening = if kind.is_open(prompt, tokenizer) { Vec::new() } else { kind.opening(tokenizer)? };
+        let (opened, mut visible) =
+            ([prompt, &opening].concat(), VisibleText::until(kind.ends(call).into_iter().map(Opening::Mark)));
+        let request = Request {
+            grammar: Some(model.compile(&kind.grammar(call, tokenizer))?),
+            transcript: self.identity.as_ref(),
+            ends_loops: true,
+            ..Request::new(&opened, budget, &mut self.sampler, constraints.stop)
+        };
+        let generation = model.engine.borrow_mut().generate(request, &mut |update| match update {
+            Update::Prefill { done, total } => show(Event::Progress { done, total }),
+            Update::Token(id) => show(Event::Reasoning { text: visible.push(tokenizer.piece(id)) }),
+        })?;
+        let block = kind.finish(generation.ids, call, tokenizer)?;
+        Ok((Block { ids: [opening, block.ids].concat(), ..block }, generation.usage))
+    }
+
     fn write(
         &mut self,
+        prompt: &[u32],
         constraints: &Constraints,
         script: Option<&[u32]>,
         notify: &mut dyn FnMut(Update) -> Result<()>,
     ) -> Result<Generation> {
-        let (prompt, grammar) = (self.turns.prompt()?, Some(self.grammar(constraints)?));
-        let favoured_start = match constraints.answer {
+        let grammar = Some(self.grammar(constraints)?);
+        let favoured_start = match &constraints.answer {
             Answer::Only(text) => {
                 self.model.tokenizer.encode_text(text)?.first().map(|token| (*token, constraints.answer_bias))
             }
             _ => None,
         };
-        let plain = Request::new(&prompt, constraints.max_tokens, &mut self.sampler, constraints.stop);
+        let plain = Request::new(prompt, constraints.max_tokens, &mut self.sampler, constraints.stop);
         let request = Request {
             grammar,
             transcript: self.identity.as_ref(),
@@ -222,15 +123,18 @@ impl LocalConversation {
 
 impl Conversation for LocalConversation {
     fn append(&mut self, message: Message) -> Result<()> {
-        let LocalModel { tokenizer, dialect, .. } = &self.model;
+        let tokenizer = &self.model.tokenizer;
         match message {
             Message::User(text) => self.turns.say(tokenizer.escape(&text)),
             Message::Result(result) => {
-                self.turns.say(dialect.write_result(&result, tokenizer));
+                self.turns.give_result(result_text(&result, tokenizer));
                 self.quoted_results.extend(tokenizer.encode_text(&serde_json::to_string(&result.content)?)?);
                 self.quoted_results.drain(..self.quoted_results.len().saturating_sub(QUOTED_TOKENS));
             }
-            Message::Assistant(reply) => self.turns.settle(&self.model.reply_tokens(reply)?)?,
+            Message::Assistant(reply) => {
+                let called = reply.calls.iter().map(|call| call.name.clone()).collect();
+                self.turns.settle(&self.model.reply_tokens(reply, &self.turns)?, called)?;
+            }
         }
         Ok(())
     }
@@ -259,19 +163,36 @@ impl Conversation for LocalConversation {
         constraints: &Constraints,
         show: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<(Reply, Usage)> {
-        let (tokenizer, mut visible) = (Arc::clone(&self.model.tokenizer), VisibleText::default());
+        let (tokenizer, dialect, prompt) =
+            (Arc::clone(&self.model.tokenizer), self.model.dialect, self.turns.prompt()?);
         let mut show = |event: Event| match &event {
-            Event::Text { text } if text.is_empty() => Ok(()),
+            Event::Text { text } | Event::Reasoning { text } if text.is_empty() => Ok(()),
             _ => show(event),
         };
-        let generation = self.write(constraints, None, &mut |update| match update {
-            Update::Prefill { done, total } => show(Event::Progress { done, total }),
-            Update::Token(id) => show(Event::Text { text: visible.push(tokenizer.piece(id)) }),
-        })?;
+        let (block, reasoned) = self.reason(&prompt, constraints, &mut show)?;
+        let mut constraints =
+            Constraints { max_tokens: constraints.max_tokens - reasoned.generated_tokens, ..constraints.clone() };
+        if block.began_call && !constraints.tools.is_empty() {
+            constraints.answer = Answer::Never;
+        }
+        let mut visible = VisibleText::until((!constraints.tools.is_empty()).then(|| dialect.opening()));
+        let generation =
+            self.write(&[prompt, block.ids.clone()].concat(), &constraints, None, &mut |update| match update {
+                Update::Prefill { done, total } => show(Event::Progress { done, total }),
+                Update::Token(id) => show(Event::Text { text: visible.push(tokenizer.piece(id)) }),
+            })?;
         show(Event::Text { text: visible.finish() })?;
-        let reply = reply::read(self.model.dialect, &tokenizer.decode(&generation.ids), generation.finish);
-        let sampled = Some(Sampled { encoding: self.model.encoding.clone(), ids: generation.ids });
-        Ok((Reply { sampled, ..reply }, generation.usage))
+        let reply =
+            reply::read(dialect, &dialect.spell(&generation.ids, &tokenizer), generation.finish, constraints.tools);
+        let sampled =
+            Some(Sampled { encoding: self.model.encoding.clone(), ids: [block.ids, generation.ids].concat() });
+        let mut usage = generation.usage;
+        if reasoned.prompt_tokens > 0 {
+            // The step's prompt is the one that the reasoning followed.
+            (usage.prompt_tokens, usage.reused_tokens) = (0, 0);
+            usage += reasoned;
+        }
+        Ok((Reply { sampled, reasoning: block.text, ..reply }, usage))
     }
 
     fn ask(&mut self, question: &Question, stop: &AtomicBool) -> Result<(Option<String>, Usage)> {
@@ -280,7 +201,8 @@ impl Conversation for LocalConversation {
             Entry::Vacant(new) => new.insert(self.model.open_brief(question.brief)?),
         };
         let transcript = Some(&*identity);
-        let prompt = turns.prompt_with(question.text)?;
+        let mut prompt = turns.prompt_with(question.text)?;
+        prompt.extend(self.model.skip_reasoning(&prompt)?);
         if prompt.len() >= self.model.context() {
             return Ok((None, Usage::default()));
         }
@@ -294,13 +216,4 @@ impl Conversation for LocalConversation {
         let text = self.model.tokenizer.decode(&generation.ids);
         Ok((question.form.read(&text).filter(|_| generation.finish == Finish::Stop), generation.usage))
     }
-}
-
-fn encoding_name(tokenizer: &Tokenizer, dialect: &dyn Dialect) -> String {
-    let mut hash = Sha256::new();
-    for piece in (0..tokenizer.vocab_size() as u32).map(|id| tokenizer.piece(id)) {
-        hash.update((piece.len() as u32).to_le_bytes());
-        hash.update(piece);
-    }
-    format!("{}-{}", dialect.name(), crate::files::hex(&hash.finalize()[..6]))
 }

@@ -1,40 +1,29 @@
 //! Messages to tokens and back.
 
 pub mod dialect;
+mod jinja;
 mod local;
+mod model;
 mod question;
+mod reasoning;
 mod reply;
 mod template;
 #[cfg(test)]
 mod tests;
 mod turns;
 
-pub use local::{LocalConversation, LocalModel, SIGNATURES_PLACE};
-pub use question::{Brief, Form, Question};
-pub use template::Template;
+pub use crate::protocol::{Answer, Form, Thought};
+pub use local::LocalConversation;
+pub use model::{ChatOptions, LocalModel, SIGNATURES_PLACE, direct_prompt};
+pub use question::{Brief, Question};
+use template::Template;
 
 use crate::protocol::{Event, Message, Reply, ToolSpec, Usage};
 use anyhow::Result;
 use std::sync::atomic::AtomicBool;
 
-/// Whether a reply may be text instead of calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
-    Any,
-    Only(&'static str),
-    Never,
-}
-
-/// Whether text comes before a reply's calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Thought {
-    Optional,
-    Required,
-    Never,
-}
-
 /// What the next reply may be.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Constraints<'a> {
     /// The declared tools that it may call, whose schemas may be narrower than the declared ones. With none, it answers.
     pub tools: &'a [ToolSpec],

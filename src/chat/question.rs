@@ -1,6 +1,7 @@
 //! Questions that the harness asks aside, each with an answer of a fixed form.
 
 use crate::engine::literal;
+use crate::protocol::Form;
 use serde::Deserialize;
 
 /// What a kind of question is asked after. It is the same every time, so it comes from the cache.
@@ -12,29 +13,18 @@ pub struct Brief {
     pub examples: Vec<(String, String)>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Form<'a> {
-    /// One of these words, after a lead that is given.
-    Choice(&'a str, &'a [&'a str]),
-    /// The rest of a line whose lead is given.
-    Line(&'a str),
-    Text,
-    /// At most this many short lines, each after "- ".
-    List(usize),
-    /// These very pieces, as a list: the model only chooses before which of them a new item begins.
-    Cuts(&'a [&'a str]),
-    /// Text between an opening that is given and the last closing.
-    Between(&'a str, &'a str),
-}
-
 pub struct Question<'a> {
     pub brief: &'a Brief,
     pub text: &'a str,
-    pub form: Form<'a>,
+    pub form: Form,
     pub max_tokens: usize,
 }
 
-impl Form<'_> {
+impl Form {
+    pub fn choice(lead: &str, options: &[&str]) -> Self {
+        Self::Choice(lead.into(), options.iter().map(|option| (*option).into()).collect())
+    }
+
     pub(super) fn grammar(&self) -> String {
         match self {
             Self::Choice(lead, options) => {
@@ -52,6 +42,11 @@ impl Form<'_> {
                 });
                 format!("start: TEXT\nTEXT: {}{}", literal(&format!("- {}", pieces[0])), rest.collect::<String>())
             }
+            Self::Labels(lines, labels) => {
+                let labels = labels.iter().map(|label| literal(&format!(" {label}"))).collect::<Vec<_>>().join(" | ");
+                let lines: Vec<_> = lines.iter().map(|line| format!("{} ({labels})", literal(line))).collect();
+                format!("start: TEXT\nTEXT: {}", lines.join(" \"\\n\" "))
+            }
             Self::Between(opening, closing) => {
                 format!("start: {} BODY\nBODY: /(?s:.*)/ {} /(?s:.{{0,200}})/", literal(opening), literal(closing))
             }
@@ -61,8 +56,10 @@ impl Form<'_> {
     /// The answer in a finished reply.
     pub(super) fn read(&self, text: &str) -> Option<String> {
         match self {
-            Self::Between(opening, closing) => Some(text.strip_prefix(opening)?.rsplit_once(closing)?.0.into()),
-            Self::Choice(lead, _) | Self::Line(lead) => Some(text.strip_prefix(lead)?.trim().into()),
+            Self::Between(opening, closing) => {
+                Some(text.strip_prefix(opening.as_str())?.rsplit_once(closing.as_str())?.0.into())
+            }
+            Self::Choice(lead, _) | Self::Line(lead) => Some(text.strip_prefix(lead.as_str())?.trim().into()),
             _ => Some(text.trim().into()),
         }
     }

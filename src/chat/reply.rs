@@ -1,8 +1,8 @@
 //! The form of a reply: free text, or a short thought and then calls.
 
-use super::dialect::{Dialect, OPEN};
+use super::dialect::{Dialect, Opening};
 use super::{Answer, Constraints, Thought};
-use crate::engine::{Grammars, Schema, literal};
+use crate::engine::{Grammars, Schema, Syntax, literal};
 use crate::protocol::{Finish, Reply, ToolSpec};
 use anyhow::{Context, Result};
 use sconce_models::tokenizer::{Tokenizer, Utf8Stream};
@@ -21,12 +21,18 @@ pub struct CallRules {
 
 impl CallRules {
     /// `index` keeps the rule names of different tools apart.
-    pub fn new(grammars: &Grammars, tool: &ToolSpec, index: usize) -> Result<Self> {
+    pub fn new(
+        grammars: &Grammars,
+        dialect: &dyn Dialect,
+        syntax: Syntax,
+        tool: &ToolSpec,
+        index: usize,
+    ) -> Result<Self> {
         let (rule, arguments) = (format!("tool{index}"), format!("arguments{index}"));
-        let rules = Schema::new(tool.parameters.clone()).and_then(|schema| grammars.json_rules(&arguments, &schema));
+        let rules =
+            Schema::new(tool.parameters.clone()).and_then(|schema| grammars.json_rules(&arguments, &schema, syntax));
         let rules = rules.with_context(|| format!("the tool `{}` can't be offered", tool.name))?;
-        let head = literal(&format!("{{\"name\": {}, \"arguments\": ", literal(&tool.name)));
-        let text = format!("{rule}: {head} {arguments} \"}}\"\n{}", rules.text);
+        let text = format!("{rule}: {}\n{}", dialect.call_rule(&tool.name, &arguments), rules.text);
         Ok(Self { tool: tool.clone(), rule, text, relaxed: rules.relaxed })
     }
 }
@@ -34,10 +40,16 @@ impl CallRules {
 /// The Lark grammar of a reply that may call `tools`.
 pub fn grammar(dialect: &dyn Dialect, tokenizer: &Tokenizer, tools: &[CallRules], constraints: &Constraints) -> String {
     // An answer is never blank, and can't imitate a call or a result.
-    let no_call = "~/(?s:.*)<tool_(call|response)(?s:.*)/";
+    let open = dialect.opening().text();
+    let no_call = match dialect.opening() {
+        Opening::Mark(_) => format!(r#"~(/(?s:.*)/ ("<tool_call" | "<tool_response" | {}) /(?s:.*)/)"#, literal(open)),
+        Opening::Start(_) if tools.is_empty() => "/(?s:.*)/".into(),
+        // Llama often starts a call with its type.
+        Opening::Start(_) => format!(r#"~(/\s*/ ({} | "{{\"type\": \"function") /(?s:.*)/)"#, literal(open)),
+    };
     // With no tools, a model that wants to call would start the tag, be stopped, and go on with nonsense.
     let first = if tools.is_empty() { r"[^\s<]" } else { r"\S" };
-    let answer = match constraints.answer {
+    let answer = match &constraints.answer {
         Answer::Only(text) => format!("ANSWER: {}\n", literal(text)),
         _ => format!("ANSWER: /\\s{{0,8}}{first}(?s:.*)/ & {no_call}\n"),
     };
@@ -49,10 +61,11 @@ pub fn grammar(dialect: &dyn Dialect, tokenizer: &Tokenizer, tools: &[CallRules]
         Thought::Required => format!(r"/[^\s<][^\n<]{{7,{}}}\n/", THOUGHT_LIMIT / 3),
         Thought::Never => "\"\"".into(),
     };
-    let opening = match tokenizer.control(OPEN) {
+    let opening = match tokenizer.control(open) {
+        _ if matches!(dialect.opening(), Opening::Start(_)) => format!("opening: {}", literal(open)),
         Some(id) if constraints.thought == Thought::Never => format!("opening: <[{id}]>"),
         Some(id) => format!("opening: THOUGHT <[{id}]>\nTHOUGHT: {thought} & {no_call}"),
-        None => format!("opening[lazy]: {thought} {}", literal(OPEN)),
+        None => format!("opening[lazy]: {thought} {}", literal(open)),
     };
     let alternative = if constraints.answer == Answer::Never { "" } else { "ANSWER | " };
     let start = format!("start: {alternative}opening {}", dialect.grammar(tokenizer));
@@ -64,36 +77,55 @@ pub fn grammar(dialect: &dyn Dialect, tokenizer: &Tokenizer, tools: &[CallRules]
 }
 
 /// Only a finished reply yields calls, even if those before the cut were whole.
-pub fn read(dialect: &dyn Dialect, text: &str, finish: Finish) -> Reply {
-    let (text, calls) = text.split_once(OPEN).map_or((text, None), |(thought, calls)| (thought, Some(calls)));
-    let parsed = calls.filter(|_| finish == Finish::Stop).and_then(|calls| dialect.read(calls));
+pub fn read(dialect: &dyn Dialect, text: &str, finish: Finish, tools: &[ToolSpec]) -> Reply {
+    let opening = dialect.opening();
+    let start = opening.find(text).filter(|_| !tools.is_empty());
+    let (text, calls) =
+        start.map_or((text, None), |start| (&text[..start], Some(&text[start + opening.text().len()..])));
+    let parsed = calls.filter(|_| finish == Finish::Stop).and_then(|calls| dialect.read(calls, tools));
     let broken_call = calls.is_some() && parsed.is_none();
-    Reply { text: text.trim().into(), calls: parsed.unwrap_or_default(), finish, broken_call, sampled: None }
+    Reply { text: text.trim().into(), calls: parsed.unwrap_or_default(), finish, broken_call, ..Reply::default() }
 }
 
-/// Picks out the text that a user should see while a reply is written: all before the first call.
-#[derive(Default)]
+/// Picks out the text that a user should see while a reply is written: all before the first of some marks.
 pub struct VisibleText {
+    ends: Vec<Opening>,
     characters: Utf8Stream,
     held: String,
-    in_calls: bool,
+    has_ended: bool,
 }
 
 impl VisibleText {
+    pub fn until(ends: impl IntoIterator<Item = Opening>) -> Self {
+        Self {
+            ends: ends.into_iter().collect(),
+            characters: Utf8Stream::default(),
+            held: String::new(),
+            has_ended: false,
+        }
+    }
+
     pub fn push(&mut self, bytes: &[u8]) -> String {
-        if self.in_calls {
+        if self.has_ended {
             return String::new();
         }
         self.held += &self.characters.push(bytes);
-        if let Some(start) = self.held.find(OPEN) {
-            self.in_calls = true;
+        if let Some(start) = self.ends.iter().filter_map(|end| end.find(&self.held)).min() {
+            self.has_ended = true;
             return self.held[..start].into();
         }
-        let undecided = self.held.rfind('<').filter(|start| OPEN.starts_with(&self.held[*start..]));
-        self.held.drain(..undecided.unwrap_or(self.held.len())).collect()
+        let may_begin = |start: &usize| {
+            self.ends.iter().any(|end| {
+                (*start == 0 || matches!(end, Opening::Mark(_))) && end.text().starts_with(&self.held[*start..])
+            })
+        };
+        let undecided = self.held.char_indices().map(|(start, _)| start).find(may_begin);
+        let shown: String = self.held.drain(..undecided.unwrap_or(self.held.len())).collect();
+        self.ends.retain(|end| shown.is_empty() || matches!(end, Opening::Mark(_)));
+        shown
     }
 
     pub fn finish(self) -> String {
-        if self.in_calls { String::new() } else { self.held + &self.characters.finish() }
+        if self.has_ended { String::new() } else { self.held + &self.characters.finish() }
     }
 }

@@ -1,14 +1,13 @@
 //! The model's own chat template, used so that the transcript only ever grows.
 
+use super::dialect::call_id;
+use super::jinja;
 use anyhow::{Context, Result, anyhow};
-use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
-use minijinja::{Environment, Error, ErrorKind};
+use minijinja::{Environment, Error};
 use sconce_models::tokenizer::{Markup, Tokenizer};
-use serde_json::json;
+use serde_json::{Value, json};
 
-/// Steps that one rendering may take. Real templates need thousands.
-const FUEL: u64 = 5_000_000;
 /// Stands in for a reply. What a template puts after it is what follows any reply.
 const PROBE: &str = "\u{fdd1}";
 
@@ -16,54 +15,94 @@ pub struct Template {
     environment: Environment<'static>,
 }
 
+/// A call's result.
+pub struct Answered<'a> {
+    pub tool: &'a str,
+    pub text: Markup,
+}
+
+fn message(role: &str, content: &str) -> Value {
+    json!({"role": role, "content": content})
+}
+
 impl Template {
-    pub fn of(tokenizer: &Tokenizer) -> Result<Self> {
+    pub fn of(tokenizer: &Tokenizer, reasons: bool) -> Result<Self> {
         let source = tokenizer
             .chat_template()
             .context("the model has no chat template; use an instruct model, or `generate --raw`")?;
-        Self::new(source, tokenizer.decode(tokenizer.bos().as_slice()), tokenizer.decode(&tokenizer.ends()[..1]))
+        Self::new(
+            source,
+            tokenizer.decode(tokenizer.bos().as_slice()),
+            tokenizer.decode(&tokenizer.ends()[..1]),
+            reasons,
+        )
     }
 
-    fn new(source: &str, bos: String, eos: String) -> Result<Self> {
-        let mut environment = Environment::new();
-        environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
-        environment.set_fuel(Some(FUEL));
-        environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    pub(super) fn new(source: &str, bos: String, eos: String, reasons: bool) -> Result<Self> {
+        let mut environment = jinja::environment(source).map_err(unusable)?;
         environment.add_global("bos_token", bos);
         environment.add_global("eos_token", eos);
-        environment.add_function("raise_exception", |message: String| {
-            Err::<(), _>(Error::new(ErrorKind::InvalidOperation, message))
-        });
-        environment.add_function("strftime_now", |format: String| {
-            let now = jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::now());
-            now.map_err(|error| Error::new(ErrorKind::InvalidOperation, error.to_string()))
-        });
-        environment.add_template_owned("chat", source.to_owned()).map_err(unusable)?;
+        environment.add_global("enable_thinking", reasons);
         Ok(Self { environment })
     }
 
     /// A conversation's start, up to where the first reply begins.
-    pub fn opening(&self, system: Option<&Markup>, user: &Markup) -> Result<Markup> {
-        let Some(system) = system else { return self.render(&[("user", user.as_str())]).map(Markup::trusted) };
-        let rendered = self.render(&[("system", system.as_str()), ("user", user.as_str())]);
+    pub fn opening(&self, system: Option<&Markup>, tools: &[Value], user: &Markup) -> Result<Markup> {
+        let first = message("user", user.as_str());
+        let Some(system) = system else { return self.render(&[first], tools).map(Markup::trusted) };
+        let rendered = self.render(&[message("system", system.as_str()), first], tools);
         // Some templates refuse the system role, and some drop it silently.
         match rendered.ok().filter(|text| text.contains(system.as_str().trim())) {
             Some(text) => Ok(Markup::trusted(text)),
-            None => self.opening(None, system.clone().push_trusted("\n\n").push(user)),
+            None => self.opening(None, tools, system.clone().push_trusted("\n\n").push(user)),
         }
+    }
+
+    /// Whether the template would tell the model of each of these tools.
+    pub fn declares(&self, tools: &[Value]) -> bool {
+        let is_named =
+            |text: &str, tool: &Value| tool["function"]["name"].as_str().is_some_and(|name| text.contains(name));
+        let [with, without] = [tools, &[]].map(|tools| self.render(&[message("user", "?")], tools).ok());
+        with != without && with.is_some_and(|text| tools.iter().all(|tool| is_named(&text, tool)))
     }
 
     /// What lies between the end of one reply's text and the start of the next.
     pub fn continuation(&self, user: &Markup) -> Result<Markup> {
-        let text = self.render(&[("user", "?"), ("assistant", PROBE), ("user", user.as_str())])?;
+        let text =
+            self.render(&[message("user", "?"), message("assistant", PROBE), message("user", user.as_str())], &[])?;
         let (_, after) = text.split_once(PROBE).context("the model's chat template leaves out earlier replies")?;
         Ok(Markup::trusted(after))
     }
 
-    fn render(&self, messages: &[(&str, &str)]) -> Result<String> {
-        let messages: Vec<_> =
-            messages.iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
-        let context = json!({"messages": messages, "add_generation_prompt": true});
+    /// What lies between a reply's calls, which `end_of_calls` ends, and the next reply. Nothing, if the template can't say.
+    pub fn after_calls(&self, end_of_calls: &str, mut results: Vec<Answered>, user: Option<Markup>) -> Option<Markup> {
+        let attempt = |results: &[Answered], user: Option<&Markup>, calls: usize| {
+            let call = |(index, result): (usize, &Answered)| {
+                let arguments = json!({"a": if index + 1 == calls { PROBE } else { "" }});
+                json!({"id": call_id(index), "type": "function", "function": {"name": result.tool, "arguments": arguments}})
+            };
+            let calls: Vec<_> = results.iter().enumerate().take(calls).map(call).collect();
+            let mut messages =
+                vec![message("user", "?"), json!({"role": "assistant", "content": "", "tool_calls": calls})];
+            messages.extend(results.iter().enumerate().map(|(index, Answered { tool, text })| {
+                json!({"role": "tool", "tool_call_id": call_id(index), "name": tool, "content": text.as_str()})
+            }));
+            messages.extend(user.map(|user| message("user", user.as_str())));
+            let text = self.render(&messages, &[]).ok()?;
+            Some(Markup::trusted(text.split_once(PROBE)?.1.split_once(end_of_calls)?.1))
+        };
+        // Some templates take only one call a reply, and some take no user's turn straight after results.
+        let render =
+            |results: &[Answered], user| attempt(results, user, results.len()).or_else(|| attempt(results, user, 1));
+        if let rendered @ Some(_) = render(&results, user.as_ref()) {
+            return rendered;
+        }
+        results.last_mut()?.text.push_trusted("\n\n").push(&user.clone()?);
+        render(&results, None)
+    }
+
+    pub(super) fn render(&self, messages: &[Value], tools: &[Value]) -> Result<String> {
+        let context = json!({"messages": messages, "tools": Some(tools).filter(|tools| !tools.is_empty()), "add_generation_prompt": true});
         self.environment.get_template("chat").and_then(|template| template.render(Serde(context))).map_err(unusable)
     }
 }
@@ -79,11 +118,11 @@ mod tests {
     const TURNS: &str = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{{ eos_token }}{% endfor %}[assistant]";
 
     fn template(source: &str) -> Result<Template> {
-        Template::new(source, "<s>".into(), "</s>".into())
+        Template::new(source, "<s>".into(), "</s>".into(), false)
     }
 
     fn opening(source: &str) -> Result<String> {
-        Ok(template(source)?.opening(Some(&Markup::trusted("S")), &Markup::trusted("U"))?.as_str().into())
+        Ok(template(source)?.opening(Some(&Markup::trusted("S")), &[], &Markup::trusted("U"))?.as_str().into())
     }
 
     #[test]
@@ -92,6 +131,29 @@ mod tests {
         let rewriting = TURNS.replace("m.content", "m.content.split('</think>')[::-1][0]");
         let next = template(&rewriting).unwrap().continuation(&Markup::trusted("next")).unwrap();
         assert_eq!(next.as_str(), "</s>[user]next</s>[assistant]");
+    }
+
+    #[test]
+    #[ignore = "needs what benches/jinja_references.py prints, in the file that RENDERINGS names"]
+    fn real_templates_render_as_in_python() {
+        let cases: Vec<Value> =
+            serde_json::from_slice(&std::fs::read(std::env::var("RENDERINGS").unwrap()).unwrap()).unwrap();
+        for case in &cases {
+            let source = std::fs::read_to_string(case["path"].as_str().unwrap()).unwrap();
+            let template =
+                Template::new(&source, "<s>".into(), "</s>".into(), case["enable_thinking"] == true).unwrap();
+            let rendered = template
+                .render(case["messages"].as_array().unwrap(), case["tools"].as_array().map_or(&[], Vec::as_slice));
+            assert_eq!(rendered.as_deref().ok(), case["text"].as_str(), "{} {rendered:?}", case["path"]);
+        }
+        assert!(cases.iter().any(|case| case["text"].is_string()));
+    }
+
+    #[test]
+    fn values_are_spelled_as_python_spells_them() {
+        let source = "{{ tools | tojson }} {{ tools[0] | tojson(indent=1, ensure_ascii=true) }} {{ tools[0] }} {{ none }}\n{% generation %}\n{{ 'a,b'.split(',')[::-1] }}{% endgeneration %}";
+        let expected = "[{\"é\": [\"<'\", 1e-07, true]}] {\n \"\\u00e9\": [\n  \"<'\",\n  1e-07,\n  true\n ]\n} {'é': [\"<'\", 1e-07, True]} None\n['b', 'a']";
+        assert_eq!(template(source).unwrap().render(&[], &[json!({"é": ["<'", 1e-7, true]})]).unwrap(), expected);
     }
 
     #[test]
@@ -106,7 +168,7 @@ mod tests {
     #[test]
     fn a_broken_or_endless_template_is_refused() {
         let endless = "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}";
-        for source in ["{% generation %}{% endgeneration %}", "{{ oops", endless] {
+        for source in ["{% zebra %}", "{{ oops", endless] {
             assert!(opening(source).unwrap_err().to_string().contains("chat template can't be used"));
         }
     }

@@ -2,19 +2,21 @@
 
 use super::args::{HarnessArgs, SandboxArgs};
 use super::print;
-use super::setup::Setup;
+use super::setup::{Setup, recommended_sampling};
 use crate::agent::{Agent, Limits, Settings, declared_tools, prompt};
-use crate::chat::{LocalConversation, LocalModel};
-use crate::config::{Adjustment, Positive, Scaffolding};
-use crate::engine::Sampling;
+use crate::chat::{ChatOptions, Conversation, LocalModel};
+use crate::config::{Adjustment, MemoryMode, Positive, Scaffolding, Switch};
 use crate::hub::ModelName;
 use crate::journal::Journal;
 use crate::policy::{Policy, SandboxSettings, Workspace};
+use crate::protocol::{Sampling, Setting};
 use crate::tools::{self, Environment, Shelf, Toolbox};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use sconce_models::catalog;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+const REASONING_TOKENS: usize = 512;
 
 /// A model with the help that it gets. Any number of sessions can be made from it.
 pub struct Loaded {
@@ -22,38 +24,69 @@ pub struct Loaded {
     pub model: LocalModel,
     pub sampling: Sampling,
     pub scaffolding: Scaffolding,
+    memory: MemoryMode,
+    system: Option<String>,
     final_model: Option<LocalModel>,
 }
 
 /// The catalog's aids for a model, before the user's adjustments.
 pub fn usual_aids(name: &ModelName, parameters: usize) -> impl Iterator<Item = Adjustment> {
-    let entry = if let ModelName::Repo { id, .. } = name { catalog::find(id) } else { None };
-    catalog::scaffolding(entry, parameters).iter().map(|aid| aid.parse().expect("the catalog names only known aids"))
+    catalog::scaffolding(name.entry(), parameters)
+        .iter()
+        .map(|aid| aid.parse().expect("the catalog names only known aids"))
+}
+
+pub fn read_system_prompt(path: &Path) -> Result<String> {
+    crate::files::read_text(path).with_context(|| format!("can't read the system prompt in {}", path.display()))
 }
 
 impl Loaded {
-    pub fn new(setup: &Setup, args: &HarnessArgs, name: &ModelName) -> Result<Self> {
-        let (config, engine) = (&setup.config, setup.engine(name, &args.model)?);
+    pub fn new(setup: &Setup, args: &HarnessArgs, name: &ModelName, memory: MemoryMode) -> Result<Self> {
+        let config = &setup.config;
+        let system =
+            args.system.as_ref().or(config.system.as_ref()).map(|path| read_system_prompt(path)).transpose()?;
+        let engine = setup.engine(name, &args.model)?;
         let adjustments = args.scaffolding.as_ref().or(config.scaffolding.as_ref()).into_iter().flatten().copied();
-        let load_final = |name: &String| LocalModel::new(setup.engine(&ModelName::parse(name)?, &args.model)?, None);
+        let (scaffolding, own_sampling) =
+            (usual_aids(name, engine.parameters).chain(adjustments).collect(), engine.sampling);
+        let reasoning_tokens = match args.reasoning.or(config.reasoning) {
+            Some(Switch::Off) => 0,
+            _ => number(args.reasoning_tokens, config.reasoning_tokens).unwrap_or(REASONING_TOKENS),
+        };
+        let model =
+            LocalModel::new(engine, ChatOptions { dialect: args.dialect.or(config.dialect), reasoning_tokens })?;
+        let load_final = |name: &String| {
+            LocalModel::new(setup.engine(&ModelName::parse(name)?, &args.model)?, ChatOptions::default())
+        };
         Ok(Self {
             name: name.to_string(),
-            scaffolding: usual_aids(name, engine.parameters).chain(adjustments).collect(),
-            model: LocalModel::new(engine, args.dialect.or(config.dialect))?,
-            sampling: setup.sampling(&args.model.sampling),
+            scaffolding,
+            sampling: setup.sampling(
+                &args.model.sampling,
+                recommended_sampling(name, model.reasoning_tokens > 0).unwrap_or(own_sampling),
+            ),
+            model,
+            memory,
+            system,
             final_model: args.final_model.as_ref().or(config.final_model.as_ref()).map(load_final).transpose()?,
         })
     }
 
-    /// A conversation that holds the preamble. Its state is saved for `session`, if one is given.
-    pub fn conversation(&self, session: Option<&str>) -> Result<LocalConversation> {
-        let tools = declared_tools(tools::builtin().iter().map(|tool| tool.spec()).collect(), &self.scaffolding);
-        let mut conversation =
-            self.model.converse(self.sampling, &prompt::instructions(&self.scaffolding), &tools, |text| {
-                print::warning(&text)
-            })?;
-        prompt::open(&mut conversation, &self.scaffolding, session)?;
-        Ok(conversation)
+    /// A conversation that holds the preamble, and how it was made. Its state is saved for `session`, if one is given.
+    pub fn conversation(&self, session: Option<&str>) -> Result<(Box<dyn Conversation>, Setting)> {
+        let setting = Setting {
+            model: self.name.clone(),
+            sampling: self.sampling,
+            scaffolding: self.scaffolding.names(),
+            instructions: prompt::instructions(self.system.as_deref(), &self.scaffolding),
+            tools: declared_tools(
+                tools::builtin().iter().map(|tool| tool.spec()).collect(),
+                &self.scaffolding,
+                self.memory,
+            ),
+            ..self.model.setting()
+        };
+        Ok((prompt::open(&self.model, &setting, session, |text| print::warning(&text))?, setting))
     }
 
     pub fn agent(
@@ -80,9 +113,12 @@ impl Loaded {
                 "no sandbox works here, so every shell command needs your approval; on Linux, install bubblewrap",
             );
         }
-        let conversation = Box::new(self.conversation(Some(journal.header.id.as_str()).filter(|_| is_resumable))?);
+        // An evaluation has the tools of memory, but none of the user's memories.
+        let long_term = setup.long_term(self.memory, (!is_resumable).then(|| journal.shelf().with_extension("memory")));
+        let conversation = self.conversation(Some(journal.header.id.as_str()).filter(|_| is_resumable))?;
         let mut agent =
             Agent::new(conversation, Toolbox::new(tools::builtin(), environment), policy, settings, journal)?;
+        agent.long_term = long_term;
         if let Some(model) = &self.final_model {
             agent.final_model = Some(Box::new(model.converse(self.sampling, "", &[], drop)?));
         }

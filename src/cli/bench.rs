@@ -29,7 +29,7 @@ pub fn run(setup: &Setup, args: &BenchArgs) -> Result<()> {
         return measure_speed(setup, args, &models);
     }
     let models = or_default(&args.model).map(|given| {
-        let name = setup.model_name(given.map(String::as_str))?;
+        let name = setup.model_name(given.map(String::as_str), &args.runtime.network, args.threads.first().copied())?;
         Ok((label(&name), setup.obtain(&name, &args.runtime.network, args.threads.first().copied())?))
     });
     let models = models.collect::<Result<Vec<_>>>()?;

@@ -7,8 +7,9 @@ use super::print::{self, GREEN, RED, row};
 use super::setup::Setup;
 use crate::agent::{Task, single};
 use crate::chat::Constraints;
-use crate::config::Allow;
+use crate::config::{Allow, MemoryMode};
 use crate::eval::bfcl::CallCase;
+use crate::eval::recall::Suite;
 use crate::eval::task::TaskCase;
 use crate::eval::{Case, Report, Row, Totals, read_suite};
 use crate::files;
@@ -26,6 +27,9 @@ use std::time::Instant;
 const SINGLE_REPLY_TOKENS: usize = 1024;
 
 pub fn run(setup: &Setup, args: &EvalArgs) -> Result<Outcome> {
+    if super::eval_recall::is_asked_for(args)? {
+        return super::eval_recall::run(setup, args).map(|()| Outcome::Answered);
+    }
     let cases = select(args)?;
     let earlier = args.compare.as_deref().map(Report::load).transpose()?;
     let baseline = args
@@ -47,7 +51,7 @@ pub fn run(setup: &Setup, args: &EvalArgs) -> Result<Outcome> {
     let folder = args.out.clone().unwrap_or_else(stamp);
     ensure!(!Report::is_in(&folder), "{} holds a result already; give another folder", folder.display());
 
-    let loaded = Loaded::new(setup, &args.harness, &setup.model_name(args.harness.model.model.as_deref())?)?;
+    let loaded = Loaded::new(setup, &args.harness, &setup.model_for(&args.harness.model)?, MemoryMode::On)?;
     let mut report = Report::new(loaded.name.clone(), loaded.scaffolding.names());
     let evaluator = Evaluator { setup, args, loaded, baseline, traces: Sessions(folder.join("traces")) };
     let outcome = interrupt::during(|stop| -> Result<Outcome> {
@@ -82,7 +86,11 @@ fn select(args: &EvalArgs) -> Result<Vec<(String, Case)>> {
     let mut cases = Vec::new();
     for path in &args.suites {
         let mut paths = if path.is_dir() { files::entries(path)? } else { vec![path.clone()] };
-        paths.retain(|file| file == path || file.extension().is_some_and(|extension| extension == "jsonl"));
+        let is_of_cases = |file: &Path| {
+            file.extension().is_some_and(|extension| extension == "jsonl")
+                && !files::read_text(file).is_ok_and(|text| Suite::is_one(&text))
+        };
+        paths.retain(|file| file == path || is_of_cases(file));
         for path in paths {
             let suite = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             let wanted = read_suite(&path)?

@@ -1,10 +1,10 @@
 //! `sconce generate`.
 
 use super::args::GenerateArgs;
-use super::setup::Setup;
+use super::setup::{Setup, recommended_sampling};
 use super::{input, interrupt, print};
-use crate::chat::Template;
-use crate::engine::{Engine, Matcher, Request, Sampler, Schema, Update};
+use crate::chat::direct_prompt;
+use crate::engine::{Engine, Matcher, Request, Sampler, Schema, Syntax, Update};
 use crate::protocol::{Finish, Outcome};
 use anyhow::{Context, Result};
 use sconce_models::tokenizer::{Markup, Utf8Stream};
@@ -19,17 +19,15 @@ pub fn run(setup: &Setup, args: &GenerateArgs) -> Result<Outcome> {
         .map(|path| read_schema(path).with_context(|| format!("can't use {}", path.display())))
         .transpose()?;
     let text = if args.prompt == "-" { input::prompt()? } else { args.prompt.clone() };
-    let mut engine = setup.engine(&setup.model_name(args.model.model.as_deref())?, &args.model)?;
+    let name = setup.model_for(&args.model)?;
+    let mut engine = setup.engine(&name, &args.model)?;
     let tokenizer = Arc::clone(engine.tokenizer());
-    let markup = if args.raw {
-        Markup::trusted(text)
-    } else {
-        Template::of(&tokenizer)?.opening(None, &tokenizer.escape(&text))?
-    };
-    let prompt = tokenizer.encode_start(&markup)?;
+    let prompt =
+        if args.raw { tokenizer.encode_start(&Markup::trusted(text))? } else { direct_prompt(&tokenizer, &text)? };
     let grammar = schema.as_ref().map(|schema| constrain(&mut engine, schema)).transpose()?;
 
-    let (sampler, mut characters) = (&mut Sampler::new(setup.sampling(&args.model.sampling)), Utf8Stream::default());
+    let sampling = setup.sampling(&args.model.sampling, recommended_sampling(&name, false).unwrap_or(engine.sampling));
+    let (sampler, mut characters) = (&mut Sampler::new(sampling), Utf8Stream::default());
     let generation = interrupt::during(|stop| {
         let request = Request { grammar, ..Request::new(&prompt, args.max_tokens.0, sampler, stop) };
         engine.generate(request, &mut |update| match update {
@@ -69,7 +67,7 @@ fn read_schema(path: &Path) -> Result<Schema> {
 
 fn constrain(engine: &mut Engine, schema: &Schema) -> Result<Matcher> {
     let grammars = engine.grammars()?;
-    let rules = grammars.json_rules("value", schema)?;
+    let rules = grammars.json_rules("value", schema, Syntax::Json)?;
     if let Some(reason) = rules.relaxed {
         print::warning(&format!(
             "the schema is only partly enforced while writing ({reason}); the output is checked afterwards"

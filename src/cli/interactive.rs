@@ -86,8 +86,8 @@ fn command(setup: &Setup, args: &AgentArgs, session: &mut Session, name: &str, r
         }
         "model" => {
             if !rest.is_empty() {
-                let other = Loaded::new(setup, &args.harness, &ModelName::parse(rest)?)?;
-                agent.switch(Box::new(other.conversation(Some(agent.session()))?), other.scaffolding.clone())?;
+                let other = Loaded::new(setup, &args.harness, &ModelName::parse(rest)?, args.memory_mode(setup))?;
+                agent.switch(other.conversation(Some(agent.session()))?, other.scaffolding.clone())?;
                 *loaded = other;
             }
             let aids = Some(loaded.scaffolding.names().join(", ")).filter(|names| !names.is_empty());

@@ -5,12 +5,15 @@ mod ask;
 mod assembly;
 mod bench;
 mod bench_agent;
+mod default_model;
 mod doctor;
 mod eval;
+mod eval_recall;
 mod generate;
 mod input;
 mod interactive;
 mod interrupt;
+mod memory;
 mod model;
 mod print;
 mod progress;
@@ -58,6 +61,7 @@ fn dispatch(cli: Cli) -> Result<Outcome> {
         Some(Command::Doctor(args)) => doctor::run(&setup, &args).map(|()| Outcome::Answered),
         Some(Command::Eval(args)) => eval::run(&setup, &args),
         Some(Command::Model(command)) => model::run(&setup, command).map(|()| Outcome::Answered),
-        Some(Command::Session(command)) => session::run(&setup, command).map(|()| Outcome::Answered),
+        Some(Command::Session(command)) => session::run(&setup, command),
+        Some(Command::Memory(command)) => memory::run(&setup, command).map(|()| Outcome::Answered),
     }
 }

@@ -5,7 +5,7 @@ use super::print::{self, row};
 use super::setup::Setup;
 use crate::hub::ModelName;
 use crate::units;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use sconce_models::{Shape, catalog, gguf::Gguf};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -14,12 +14,20 @@ use std::path::Path;
 pub fn run(setup: &Setup, command: ModelCommand) -> Result<()> {
     match command {
         ModelCommand::Pull { model, threads, network } => {
-            let path = setup.obtain(&setup.model_name(model.as_deref())?, &network, threads)?;
+            let path = setup.obtain(&setup.model_name(model.as_deref(), &network, threads)?, &network, threads)?;
             Shape::read(&Gguf::open(&path)?)?;
             print::line(&path.to_string_lossy())
         }
         ModelCommand::List { json } => list(setup, json),
-        ModelCommand::Show { model, json } => show(setup, &setup.model_name(model.as_deref())?, json),
+        ModelCommand::Show { model, json } => {
+            let name = match model.as_ref().or(setup.config.model.as_ref()) {
+                Some(name) => ModelName::parse(name)?,
+                None => {
+                    setup.installed_model()?.context("no model is installed; name one from `sconce model list`")?.name
+                }
+            };
+            show(setup, &name, json)
+        }
         ModelCommand::Rm { models } => models.iter().try_for_each(|model| {
             let name = ModelName::parse(model)?;
             setup.store().remove(&name).map(|()| print::aside_line(print::DIM, &format!("Removed {name}")))
@@ -27,47 +35,62 @@ pub fn run(setup: &Setup, command: ModelCommand) -> Result<()> {
     }
 }
 
-fn catalog_entry(name: &ModelName) -> Option<&'static catalog::Entry> {
-    if let ModelName::Repo { id, .. } = name { catalog::find(id) } else { None }
+fn about(entry: &catalog::Entry) -> String {
+    format!(
+        "{}{}",
+        entry.summary,
+        if entry.real_weights_run { "" } else { "; we have run only random weights of its shape" }
+    )
+}
+
+fn with_entry(mut facts: Value, entry: Option<&catalog::Entry>) -> Value {
+    if let Some(entry) = entry {
+        (facts["source"], facts["licence"]) = (json!(entry.repo), json!(entry.licence));
+        (facts["download_bytes"], facts["memory_bytes"]) = (json!(entry.download_bytes), json!(entry.memory_bytes));
+        facts["real_weights_run"] = json!(entry.real_weights_run);
+    }
+    facts
 }
 
 fn list(setup: &Setup, as_json: bool) -> Result<()> {
     let installed = setup.store().list()?;
-    let (mut rows, mut objects) = (vec![row!["MODEL", "STATUS", "SIZE", "ABOUT"]], Vec::new());
+    let (mut rows, mut objects) = (vec![row!["MODEL", "STATUS", "SIZE", "MEMORY", "LICENCE", "ABOUT"]], Vec::new());
     for model in &installed {
         rows.push(row![
             model.name,
             "installed",
             units::bytes(model.bytes),
-            catalog_entry(&model.name).map_or("", |entry| &entry.summary)
+            model.name.entry().map_or(String::new(), |entry| units::bytes(entry.memory_bytes)),
+            model.name.entry().map_or("", |entry| &entry.licence),
+            model.name.entry().map_or(String::new(), about)
         ]);
-        objects.push(json!({"name": model.name.to_string(), "installed": true, "bytes": model.bytes, "path": model.path.to_string_lossy()}));
+        let facts = json!({"name": model.name.to_string(), "installed": true, "bytes": model.bytes, "path": model.path.to_string_lossy()});
+        objects.push(with_entry(facts, model.name.entry()));
     }
     let is_installed = |entry: &catalog::Entry| {
-        installed.iter().filter_map(|model| catalog_entry(&model.name)).any(|other| other.name == entry.name)
+        installed.iter().filter_map(|model| model.name.entry()).any(|other| other.name == entry.name)
     };
     for entry in catalog::entries().iter().filter(|entry| !is_installed(entry)) {
         rows.push(row![
             entry.name,
             "available",
             format!("{} to fetch", units::bytes(entry.download_bytes)),
-            entry.summary
+            units::bytes(entry.memory_bytes),
+            entry.licence,
+            about(entry)
         ]);
-        objects.push(json!({"name": entry.name, "installed": false, "download_bytes": entry.download_bytes}));
+        objects.push(with_entry(json!({"name": entry.name, "installed": false}), Some(entry)));
     }
     if as_json { print::json(&objects) } else { print::out(&print::table(&rows)) }
 }
 
 fn show(setup: &Setup, name: &ModelName, as_json: bool) -> Result<()> {
-    let (path, entry) = (setup.store().find(name)?, catalog_entry(name));
+    let (path, entry) = (setup.store().find(name)?, name.entry());
     if path.is_none() && entry.is_none() {
         bail!("{name} is not installed; run `sconce model pull {name}`");
     }
-    let source = entry
-        .map(|entry| json!({"source": entry.repo, "licence": entry.licence, "download_bytes": entry.download_bytes}));
     let parts = [
-        Some(json!({"name": name.to_string(), "installed": path.is_some()})),
-        source,
+        Some(with_entry(json!({"name": name.to_string(), "installed": path.is_some()}), entry)),
         path.as_deref().map(describe).transpose()?,
     ];
     let facts: serde_json::Map<_, _> =

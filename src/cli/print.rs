@@ -71,6 +71,16 @@ pub fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
 }
 
+/// A table, or if it has no rows a remark.
+pub fn listing(heading: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>, if_empty: &str) -> Result<()> {
+    let rows: Vec<_> = [heading].into_iter().chain(rows).collect();
+    if rows.len() == 1 {
+        aside_line(DIM, if_empty);
+        return Ok(());
+    }
+    out(&table(&rows))
+}
+
 /// A table's row from anything that prints.
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };

@@ -7,7 +7,8 @@ use super::setup::Setup;
 use super::terminal::Terminal;
 use super::{input, interrupt, print};
 use crate::agent::{Agent, Task};
-use crate::journal::{Header, Journal};
+use crate::config::MemoryMode;
+use crate::journal::{Header, Journal, ending};
 use crate::policy::{Policy, Workspace};
 use crate::protocol::{Event, Outcome};
 use anyhow::Result;
@@ -20,18 +21,30 @@ pub fn once(setup: &Setup, args: &RunArgs) -> Result<Outcome> {
     let text = args.task.as_ref().or(last_task).map_or("Go on.", String::as_str).into();
     let task =
         Task { text, input: input::piped(args.stdin)?, plan_first: args.agent.plan, is_resumed: args.task.is_none() };
-    let mut terminal = Terminal::default();
+    let (mut terminal, mut is_done) = (Terminal::default(), false);
     let mut show = |event: &Event| match event {
         _ if !args.json => terminal.show(event),
         Event::Progress { .. } => Ok(()),
-        Event::Done { outcome: Outcome::Failed, answer, .. } => print::json(event).map(|()| print::error(answer)),
+        Event::Done { outcome, answer, .. } => {
+            is_done = true;
+            print::json(event).map(|()| (*outcome == Outcome::Failed).then(|| print::error(answer))).map(drop)
+        }
+        // A script takes the last line for the result.
+        Event::Remembered { .. } if is_done => terminal.show(event),
+        _ if is_done => Ok(()),
         _ => print::json(event),
     };
-    if let Some(done @ Event::Done { outcome: Outcome::Answered, .. }) = earlier.last().filter(|_| task.is_resumed) {
+    if let Some(done @ Event::Done { outcome: Outcome::Answered, .. }) = ending(&earlier).filter(|_| task.is_resumed) {
         print::aside_line(print::DIM, "Its last task is finished. To go on, give a new one.");
         return show(done).map(|()| Outcome::Answered);
     }
     interrupt::during(|stop| session.agent.run(&task, stop, &mut show))
+}
+
+impl AgentArgs {
+    pub fn memory_mode(&self, setup: &Setup) -> MemoryMode {
+        self.memory.or(setup.config.memory).unwrap_or_default()
+    }
 }
 
 pub struct Session {
@@ -55,8 +68,9 @@ impl Session {
             print::aside_line(print::DIM, &format!("Resuming {} in {}", header.id, workspace.root().display()));
         }
         let name = args.harness.model.model.as_deref().or(header.map(|header| header.model.as_str()));
+        let name = setup.model_name(name, &args.harness.model.runtime.network, args.harness.model.threads)?;
         let (loaded, events) =
-            (Loaded::new(setup, &args.harness, &setup.model_name(name)?)?, events.unwrap_or_default());
+            (Loaded::new(setup, &args.harness, &name, args.memory_mode(setup))?, events.unwrap_or_default());
         let mut agent = new_agent(setup, args, &loaded, &workspace, journal)?;
         agent.restore(&events)?;
         Ok((Self { agent, loaded, workspace }, events))

@@ -4,13 +4,13 @@ use super::args::{ModelArgs, NetworkArgs, RuntimeArgs, SamplingArgs};
 use super::print;
 use super::progress::Bars;
 use crate::config::{CacheTypeName, Config, DeviceName, Home, Technique, Threads};
-use crate::engine::{Engine, EngineOptions, Sampling, StateStore};
-use crate::hub::{ModelName, Reporter, Store};
+use crate::engine::{Engine, EngineOptions, StateStore};
+use crate::hub::{Embedders, ModelName, Store};
 use crate::journal::Sessions;
+use crate::protocol::Sampling;
 use anyhow::Result;
-use sconce_models::{CacheType, Device, Isa, LoadOptions, Model, catalog};
+use sconce_models::{CacheType, Device, Isa, LoadOptions, Model};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 const DEFAULT_DISK_MEGABYTES: usize = 4000;
 
@@ -33,21 +33,26 @@ impl Setup {
         Store { root: self.home.models() }
     }
 
-    pub fn model_name(&self, given: Option<&str>) -> Result<ModelName> {
-        ModelName::parse(given.or(self.config.model.as_deref()).unwrap_or(&catalog::default_model().name))
+    pub fn embedders(&self) -> Embedders {
+        Embedders(self.home.embedders())
+    }
+
+    pub fn model_for(&self, args: &ModelArgs) -> Result<ModelName> {
+        self.model_name(args.model.as_deref(), &args.runtime.network, args.threads)
     }
 
     pub fn threads(&self, given: Option<Threads>) -> usize {
         given.or(self.config.threads).map_or_else(sconce_kernels::default_threads, |threads| threads.0)
     }
 
+    pub fn is_offline(&self, network: &NetworkArgs) -> bool {
+        let is_set = |value: String| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase());
+        std::env::var("HF_HUB_OFFLINE").is_ok_and(is_set) || network.offline.or(self.config.offline).unwrap_or(false)
+    }
+
     /// The model's file, installed first if need be.
     pub fn obtain(&self, name: &ModelName, network: &NetworkArgs, threads: Option<Threads>) -> Result<PathBuf> {
-        let hub_offline = std::env::var("HF_HUB_OFFLINE")
-            .is_ok_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()));
-        let offline = hub_offline || network.offline.or(self.config.offline).unwrap_or(false);
-        let reporter: Arc<dyn Reporter> = Arc::new(Bars::default());
-        self.store().obtain(name, offline, self.threads(threads), &reporter)
+        self.store().obtain(name, self.is_offline(network), self.threads(threads), &Bars::default())
     }
 
     pub fn device(&self, given: Option<DeviceName>) -> Result<Device> {
@@ -113,8 +118,8 @@ impl Setup {
         Ok(engine)
     }
 
-    pub fn sampling(&self, args: &SamplingArgs) -> Sampling {
-        let (config, default) = (&self.config, Sampling::default());
+    pub fn sampling(&self, args: &SamplingArgs, default: Sampling) -> Sampling {
+        let config = &self.config;
         Sampling {
             repeat_penalty: args
                 .repeat_penalty
@@ -128,6 +133,17 @@ impl Setup {
             seed: args.seed.or(config.seed).unwrap_or_else(|| rand::random::<u32>().into()),
         }
     }
+}
+
+/// What the catalog says of a model that it lists.
+pub fn recommended_sampling(name: &ModelName, reasons: bool) -> Option<Sampling> {
+    let (recommended, mode) = (name.entry()?.sampling?, usize::from(!reasons));
+    Some(Sampling {
+        temperature: recommended.temperature[mode],
+        top_p: recommended.top_p[mode],
+        top_k: recommended.top_k,
+        ..Sampling::default()
+    })
 }
 
 /// Says what `--device auto` chose, in a build that gives it a choice.

@@ -21,6 +21,7 @@ pub struct Terminal {
     streamed: String,
     /// The text of the last reply, unless it was a thought. `Done` need not show it again.
     last_reply: String,
+    is_reasoning: bool,
     steps: usize,
     usage: Usage,
 }
@@ -30,12 +31,29 @@ impl Terminal {
         if !matches!(event, Event::Progress { .. }) {
             self.bars.end();
         }
+        if !matches!(event, Event::Reasoning { .. }) && std::mem::take(&mut self.is_reasoning) {
+            print::aside_line(DIM, "");
+        }
         match event {
             Event::Progress { done, total } if *total >= TOKENS_FOR_A_BAR => {
                 if *done == 0 {
                     self.bars.begin(&format!("Reading {total} tokens"), *total as u64, false);
                 }
                 self.bars.advance(*done as u64);
+            }
+            Event::Reasoning { text } if stderr().is_terminal() => {
+                let is_first = !std::mem::replace(&mut self.is_reasoning, true);
+                print::aside(DIM.italic(), if is_first { text.trim_start() } else { text });
+            }
+            Event::Recalled { memories } => memories.iter().for_each(|memory| {
+                print::aside_line(DIM, &format!("Recalled: {}", brief(&memory.text, LINE_CHARACTERS)))
+            }),
+            Event::Remembered { memory, superseded } => {
+                print::aside_line(
+                    GREEN,
+                    &format!("Remembered: {} (`sconce memory forget {}` erases it)", memory.text, memory.id),
+                );
+                superseded.iter().for_each(|old| print::aside_line(DIM, &format!("  in place of: {}", old.text)));
             }
             Event::Text { text } => self.stream(text)?,
             Event::Reply(reply) => {

@@ -37,8 +37,16 @@ impl Home {
         self.data.join("models")
     }
 
+    pub fn embedders(&self) -> PathBuf {
+        self.data.join("embedders")
+    }
+
     pub fn sessions(&self) -> PathBuf {
         self.data.join("sessions")
+    }
+
+    pub fn memory(&self) -> PathBuf {
+        self.data.join("memory.db")
     }
 
     pub fn state(&self) -> PathBuf {
@@ -57,7 +65,7 @@ impl Home {
     /// The folders, and the private parts of them, for when one of the folders is itself the workspace.
     pub fn places(&self) -> Vec<PathBuf> {
         let folders = [&self.config, &self.data, &self.cache].map(PathBuf::clone);
-        [folders, [self.config_file(), self.sessions(), self.state()]].concat()
+        folders.into_iter().chain([self.config_file(), self.sessions(), self.memory(), self.state()]).collect()
     }
 
     pub fn history_file(&self) -> PathBuf {

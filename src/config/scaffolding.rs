@@ -60,6 +60,11 @@ impl TryFrom<String> for Adjustment {
 pub struct Scaffolding(BTreeSet<Aid>);
 
 impl Scaffolding {
+    /// An aid that this release doesn't have is left out.
+    pub fn named(names: &[String]) -> Self {
+        names.iter().filter_map(|name| name.parse().ok()).collect()
+    }
+
     pub fn has(&self, aid: Aid) -> bool {
         self.0.contains(&aid)
     }

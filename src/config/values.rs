@@ -75,10 +75,34 @@ pub enum CacheTypeName {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum DialectName {
     Smollm2,
     Hermes,
+    QwenXml,
+    Llama3,
+    Mistral,
+    Gemma4,
+    /// For models that were trained in none
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Switch {
+    On,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MemoryMode {
+    /// Recall, and keep what you say that lasts
+    #[default]
+    On,
+    /// Recall, but keep nothing
+    Read,
+    Off,
 }
 
 /// A way of saving work, which can be switched off.

@@ -1,7 +1,7 @@
 //! Compiles grammars against a model's vocabulary, through llguidance.
 
 use super::json_rules::{self, Rigour};
-use super::schema::Schema;
+use super::{Schema, Syntax};
 use anyhow::{Result, anyhow, bail};
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
@@ -44,10 +44,10 @@ impl Grammars {
     }
 
     /// Rules that define `name`, and enforce as much of `schema` as a grammar can.
-    pub fn json_rules(&self, name: &str, schema: &Schema) -> Result<JsonRules> {
+    pub fn json_rules(&self, name: &str, schema: &Schema, syntax: Syntax) -> Result<JsonRules> {
         let mut relaxed = None;
         for rigour in [Rigour::Exact, Rigour::Supported, Rigour::Structure] {
-            let text = json_rules::write(name, schema.json(), rigour);
+            let text = json_rules::write(name, schema.json(), rigour, syntax);
             match self.compile(&format!("start: {name}\n{text}")) {
                 Ok(_) => return Ok(JsonRules { text, relaxed }),
                 Err(error) if error.to_string().contains("Unsatisfiable") => {

@@ -4,6 +4,7 @@
 //! can no longer give `start`. Plain objects and arrays therefore get rules of our own, and
 //! `%json` serves the rest. Spacing is fixed, so that a value can't trail off into white space.
 
+use super::Syntax;
 use serde_json::{Map, Value, json};
 use std::fmt::Write;
 
@@ -50,12 +51,18 @@ pub enum Rigour {
 }
 
 /// Rules that define `name` as a value of `schema`. All other rule names begin with `name`.
-pub fn write(name: &str, schema: &Value, rigour: Rigour) -> String {
+pub fn write(name: &str, schema: &Value, rigour: Rigour, syntax: Syntax) -> String {
     let mut root = schema.clone();
     for_each_schema(&mut root, &mut |keywords| adjust(keywords, rigour));
     let mut writer = Writer { prefix: name, root: &root, rigour, rules: String::new(), count: 0 };
     // A reference to anywhere but the definitions would dangle once its part stood alone.
-    let value = if references_only_definitions(&root) { writer.value(&root) } else { writer.delegate(&root) };
+    let value = match (syntax, references_only_definitions(&root)) {
+        (Syntax::Json, true) => writer.value(&root),
+        (Syntax::Gemma { quote }, true) => writer.gemma_value(&root, quote),
+        (Syntax::Xml, true) => writer.xml_arguments(&root),
+        (Syntax::Xml, false) => super::syntax::whole_arguments(&writer.delegate(&root)),
+        (_, false) => writer.delegate(&root),
+    };
     format!("{name}: {value}\n{}", writer.rules)
 }
 
@@ -106,7 +113,7 @@ fn references_only_definitions(value: &Value) -> bool {
 }
 
 /// Whether the schema has no constraint but those in `known`.
-fn only(keywords: &Map<String, Value>, known: &[&str]) -> bool {
+pub(super) fn only(keywords: &Map<String, Value>, known: &[&str]) -> bool {
     keywords.keys().all(|keyword| known.contains(&keyword.as_str()) || ANNOTATIONS.contains(&keyword.as_str()))
 }
 
@@ -115,7 +122,16 @@ pub fn literal(text: &str) -> String {
     Value::from(text).to_string()
 }
 
-struct Writer<'a> {
+#[derive(Clone, Copy)]
+pub(super) struct Punctuation {
+    pub open: &'static str,
+    pub between: &'static str,
+    pub close: &'static str,
+}
+
+const JSON_OBJECT: Punctuation = Punctuation { open: "{", between: ", ", close: "}" };
+
+pub(super) struct Writer<'a> {
     prefix: &'a str,
     root: &'a Value,
     rigour: Rigour,
@@ -125,17 +141,19 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     /// Adds a rule, whose definition may use its name, and returns the name.
-    fn rule(&mut self, definition: impl FnOnce(&str) -> String) -> String {
+    pub fn rule(&mut self, definition: impl FnOnce(&str) -> String) -> String {
         self.count += 1;
         let name = format!("{}_{}", self.prefix, self.count);
         let _ = writeln!(self.rules, "{name}{}", definition(&name));
         name
     }
 
-    fn value(&mut self, schema: &Value) -> String {
+    pub fn value(&mut self, schema: &Value) -> String {
         let own = schema.as_object().and_then(|keywords| match keywords.get("type")?.as_str()? {
-            "object" => self.object(keywords),
-            "array" => self.array(keywords),
+            "object" => self.object(keywords, JSON_OBJECT, |writer, name, schema| {
+                format!("{} {}", literal(&format!("{}: ", literal(name))), writer.value(schema))
+            }),
+            "array" => self.array(keywords, ", ", Self::value),
             "number" if only(keywords, &["type", "format"]) => Some(NUMBER.into()),
             _ => None,
         });
@@ -158,7 +176,12 @@ impl Writer<'_> {
     }
 
     /// The declared properties, in any order, each at most once. Others need `additionalProperties`.
-    fn object(&mut self, keywords: &Map<String, Value>) -> Option<String> {
+    pub fn object(
+        &mut self,
+        keywords: &Map<String, Value>,
+        marks: Punctuation,
+        mut member: impl FnMut(&mut Self, &str, &Value) -> String,
+    ) -> Option<String> {
         let properties = keywords.get("properties")?.as_object()?;
         let required = keywords.get("required").map_or(Some(&[][..]), |names| names.as_array().map(Vec::as_slice))?;
         let plain = only(keywords, &["type", "properties", "required", "additionalProperties"])
@@ -174,21 +197,25 @@ impl Writer<'_> {
             properties.iter().partition(|(name, _)| required.iter().any(|other| other == *name));
         let needed = ordered.len();
         ordered.extend(optional);
-        let members: Vec<String> = ordered
-            .into_iter()
-            .map(|(name, schema)| format!("{} {}", literal(&format!("{}: ", literal(name))), self.value(schema)))
-            .collect();
-        let close = if needed == 0 { "\"}\"".to_owned() } else { format!("\"}}\" %if is_ones([0:{needed}])") };
+        let members: Vec<String> = ordered.into_iter().map(|(name, schema)| member(self, name, schema)).collect();
+        let [open, between, close] = [marks.open, marks.between, marks.close]
+            .map(|mark| if mark.is_empty() { String::new() } else { literal(mark) });
+        let close = if needed == 0 { close } else { format!("{close} %if is_ones([0:{needed}])") };
         let rest = self.rule(|rest| {
             let more = members.iter().enumerate().map(|(bit, member)| {
-                format!("\n  | \", \" {member} {rest}::set_bit({bit}) %if and(bit_clear({bit}), ne(_, 0x0))\n  | {member} {rest}::set_bit({bit}) %if eq(_, 0x0)")
+                format!("\n  | {between} {member} {rest}::set_bit({bit}) %if and(bit_clear({bit}), ne(_, 0x0))\n  | {member} {rest}::set_bit({bit}) %if eq(_, 0x0)")
             });
             if members.is_empty() { format!(": {close}") } else { format!("::_ : {close}{}", more.collect::<String>()) }
         });
-        Some(self.rule(|_| format!(": \"{{\" {rest}{}", if members.is_empty() { "" } else { "::0x0" })))
+        Some(self.rule(|_| format!(": {open} {rest}{}", if members.is_empty() { "" } else { "::0x0" })))
     }
 
-    fn array(&mut self, keywords: &Map<String, Value>) -> Option<String> {
+    pub fn array(
+        &mut self,
+        keywords: &Map<String, Value>,
+        between: &str,
+        item: impl FnOnce(&mut Self, &Value) -> String,
+    ) -> Option<String> {
         let items = keywords
             .get("items")
             .filter(|items| items.is_object() && only(keywords, &["type", "items", "minItems", "maxItems"]))?;
@@ -197,13 +224,11 @@ impl Writer<'_> {
         if most.is_some_and(|most| most < least.max(2)) {
             return None;
         }
-        let item = self.value(items);
+        let item = item(self, items);
         let repeats =
             format!("{{{},{}}}", least.saturating_sub(1), most.map_or_else(String::new, |most| (most - 1).to_string()));
-        Some(
-            self.rule(|_| {
-                format!(": \"[\" ({item} (\", \" {item}){repeats}){} \"]\"", if least == 0 { "?" } else { "" })
-            }),
-        )
+        Some(self.rule(|_| {
+            format!(": \"[\" ({item} (\"{between}\" {item}){repeats}){} \"]\"", if least == 0 { "?" } else { "" })
+        }))
     }
 }

@@ -7,6 +7,7 @@ mod grammar;
 mod json_rules;
 mod sampler;
 mod schema;
+mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -14,16 +15,17 @@ pub use cache::{StateStore, Transcript};
 pub use grammar::Grammars;
 pub use json_rules::literal;
 pub use llguidance::Matcher;
-pub use sampler::{Sampler, Sampling};
+pub use sampler::Sampler;
 pub use schema::Schema;
+pub use syntax::{GEMMA_QUOTE, Syntax, XML_END, XML_QUOTED, XmlValue, is_bare_key, is_xml_safe};
 
-use crate::protocol::{Finish, Usage};
+use crate::protocol::{Finish, Sampling, Usage};
 use anyhow::{Result, bail, ensure};
 use cache::PrefixCache;
 use draft::Drafter;
 use sconce_models::gguf::Gguf;
 use sconce_models::tokenizer::Tokenizer;
-use sconce_models::{LoadOptions, Model};
+use sconce_models::{CacheType, LoadOptions, Model};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -74,6 +76,9 @@ pub struct Engine {
     forced_tokens: bool,
     context: usize,
     pub parameters: usize,
+    pub cache_type: CacheType,
+    /// What the file's makers recommend, or else greedy.
+    pub sampling: Sampling,
 }
 
 pub struct Request<'a> {
@@ -157,6 +162,8 @@ impl Engine {
             forced_tokens: options.forced_tokens,
             context,
             parameters: file.parameters(),
+            cache_type: options.load.cache_type,
+            sampling: recommended_sampling(&file),
         })
     }
 
@@ -202,6 +209,21 @@ impl Engine {
         ensure!(!request.prompt.is_empty(), "the prompt is empty");
         self.check_room(request.prompt.len())?;
         decode::run(self, request, notify)
+    }
+}
+
+fn recommended_sampling(file: &Gguf) -> Sampling {
+    let usual = Sampling::default();
+    let number = |key: &str, range: std::ops::RangeInclusive<f32>| {
+        file.optional::<f32>(&format!("general.sampling.{key}")).ok().flatten().filter(|number| range.contains(number))
+    };
+    Sampling {
+        repeat_penalty: number("penalty_repeat", 0.5..=2.0).unwrap_or(usual.repeat_penalty),
+        temperature: number("temp", 0.0..=2.0).unwrap_or(usual.temperature),
+        top_k: number("top_k", 0.0..=1e6).map_or(usual.top_k, |count| count as usize),
+        top_p: number("top_p", 0.0..=1.0).unwrap_or(usual.top_p),
+        min_p: number("min_p", 0.0..=1.0).unwrap_or(usual.min_p),
+        ..usual
     }
 }
 

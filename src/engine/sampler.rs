@@ -1,32 +1,12 @@
 //! Chooses a token from logits, in time linear in the vocabulary: nothing is ever sorted whole.
 
+use crate::protocol::Sampling;
 use llguidance::toktrie::SimpleVob;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use serde::{Deserialize, Serialize};
 
 /// How many of the latest tokens the repetition penalty looks at.
 const PENALTY_WINDOW: usize = 64;
-
-/// Applied in the order of the fields, after the grammar's mask.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Sampling {
-    pub repeat_penalty: f32,
-    /// Zero always takes the likeliest token.
-    pub temperature: f32,
-    /// Zero keeps all.
-    pub top_k: usize,
-    pub top_p: f32,
-    pub min_p: f32,
-    pub seed: u64,
-}
-
-impl Default for Sampling {
-    fn default() -> Self {
-        Self { repeat_penalty: 1.0, temperature: 0.0, top_k: 0, top_p: 1.0, min_p: 0.0, seed: 0 }
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Candidate {

@@ -9,7 +9,7 @@ struct Checker {
 impl Checker {
     fn rules(&mut self, schema: Value) -> Result<(Matcher, Option<String>)> {
         let grammars = self.engine.grammars()?;
-        let rules = grammars.json_rules("value", &Schema::new(schema)?)?;
+        let rules = grammars.json_rules("value", &Schema::new(schema)?, Syntax::Json)?;
         Ok((grammars.compile(&format!("start: value\n{}", rules.text))?, rules.relaxed))
     }
 
@@ -137,7 +137,7 @@ fn write(
 ) -> Generation {
     let grammar = schema.map(|schema| {
         let grammars = engine.grammars().unwrap();
-        let rules = grammars.json_rules("value", &Schema::new(schema.clone()).unwrap()).unwrap();
+        let rules = grammars.json_rules("value", &Schema::new(schema.clone()).unwrap(), Syntax::Json).unwrap();
         grammars.compile(&format!("start: value\n{}", rules.text)).unwrap()
     });
     let (prompt, sampler) = (&engine.tokenizer().encode_text(prompt).unwrap(), &mut Sampler::new(sampling));
@@ -212,4 +212,60 @@ fn checking_one_token_agrees_with_the_mask() {
             next.inspect(|token| matcher.consume_token(*token).unwrap());
         }
     }
+}
+
+#[test]
+fn each_architecture_writes_the_same_with_reuse_drafts_and_a_restart() {
+    use sconce_models::random::{RandomModel, tiny_names};
+    let (folder, stop, mut drafted) = (tempfile::tempdir().unwrap(), AtomicBool::new(false), 0);
+    for (name, device) in tiny_names()
+        .flat_map(|name| [sconce_models::Device::Cpu, sconce_models::Device::CandleCpu].map(|device| (name, device)))
+    {
+        let path = folder.path().join(name);
+        RandomModel::named(name).unwrap().write(&path, sconce_models::convert::Quantization::F16).unwrap();
+        let usual =
+            EngineOptions { context: Some(256), ..EngineOptions::new(LoadOptions { device, ..options().load }) };
+        let store = Some(StateStore { root: folder.path().join("state"), cap: 1 << 30 });
+        let start = || {
+            Engine::load(
+                &path,
+                &EngineOptions { store: store.clone(), draft_model: Some(path.clone()), ..usual.clone() },
+            )
+            .unwrap()
+        };
+        let mut cold = Engine::load(&path, &EngineOptions { reuse: false, drafts: false, ..usual.clone() }).unwrap();
+        let mut prompt: Vec<u32> = (0..90).map(|index| index * 7 % 250).collect();
+        let (transcript, mut warm) =
+            (Arc::new(Transcript { session: Some("s".into()), preamble: prompt[..70].into() }), start());
+        for (turn, least_reused) in [0, 95, 70, 80].into_iter().enumerate() {
+            let [actual, expected] = [&mut warm, &mut cold].map(|engine| {
+                let sampler = &mut Sampler::new(Sampling::default());
+                let grammar = Some(engine.grammars().unwrap().compile("start: /[a-z]{40}/").unwrap());
+                engine
+                    .generate(
+                        Request { grammar, transcript: Some(&transcript), ..Request::new(&prompt, 8, sampler, &stop) },
+                        &mut |_| Ok(()),
+                    )
+                    .unwrap()
+            });
+            assert!(
+                actual.ids == expected.ids && actual.usage.reused_tokens >= least_reused,
+                "{name} on {device:?}, turn {turn}: {:?}",
+                actual.usage
+            );
+            drafted += actual.usage.drafted_tokens;
+            prompt.extend(actual.ids.into_iter().chain([1, 2, 3]));
+            match turn {
+                1 => prompt = [&prompt[..70], &[9; 10]].concat(),
+                2 => {
+                    warm = {
+                        drop(warm);
+                        start()
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    assert!(drafted > 20, "{drafted}");
 }

@@ -1,6 +1,7 @@
 //! Measures how much a model and the harness get done. `docs/evaluation.md` has the formats.
 
 pub mod bfcl;
+pub mod recall;
 mod report;
 pub mod task;
 #[cfg(test)]

@@ -1,14 +1,16 @@
 //! Downloads or quantizes a model, and moves it into the store only when it is whole.
 
 use super::Reporter;
-use super::remote::{Remote, RemoteFile};
+use super::remote::{Refused, Remote, RemoteFile};
 use crate::units;
 use anyhow::{Context, Result, anyhow, bail};
 use sconce_models::convert::{self, Conversion, Quantization};
-use sconce_models::{Shape, catalog, gguf::Gguf};
+use sconce_models::{
+    Shape, catalog,
+    gguf::{Gguf, part_names},
+};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 pub(super) enum Source<'a> {
     Repo(&'a str),
@@ -19,7 +21,8 @@ pub(super) struct Installation<'a> {
     pub threads: usize,
     pub target: &'a Path,
     pub quantization: &'a str,
-    pub reporter: &'a Arc<dyn Reporter>,
+    pub reporter: &'a dyn Reporter,
+    pub offline: bool,
 }
 
 impl Installation<'_> {
@@ -27,7 +30,7 @@ impl Installation<'_> {
         let folder = self.target.parent().context("a model's path has a folder")?;
         let cannot_write = || format!("can't write to {}", folder.display());
         fs::create_dir_all(folder).with_context(cannot_write)?;
-        let _lock = self.lock(folder).with_context(cannot_write)?;
+        let _lock = lock(folder, self.reporter).with_context(cannot_write)?;
         if self.target.exists() {
             return Ok(());
         }
@@ -43,54 +46,68 @@ impl Installation<'_> {
         let made = made.inspect_err(|_| _ = fs::remove_dir(&staging))?;
         if let Err(error) = Gguf::open(&made).and_then(|file| Shape::read(&file)) {
             let _ = fs::remove_dir_all(&staging);
-            return Err(error.into());
+            bail!(Refused(error.to_string()));
         }
-        // A link into the shared cache would break when that is cleaned.
-        let made = if made.is_symlink() { own_copy(&made, &staging).with_context(cannot_write)? } else { made };
-        File::open(&made)?.sync_all()?;
-        fs::rename(made, self.target).with_context(cannot_write)?;
+        self.put_in_place(&made, &staging).with_context(cannot_write)?;
         let _ = fs::remove_dir_all(staging);
         self.reporter.note(&format!(
             "Installed {} ({})",
             self.target.display(),
-            units::bytes(self.target.metadata()?.len())
+            units::bytes(super::size(self.target))
         ));
         Ok(())
     }
 
-    fn lock(&self, folder: &Path) -> std::io::Result<File> {
-        let lock = File::open(folder)?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            self.reporter.note("Waiting for another Sconce that is installing this model");
-            lock.lock()?;
-        }
-        Ok(lock)
+    /// The parts of a split model get a folder, and the target is a link to the first.
+    fn put_in_place(&self, made: &Path, staging: &Path) -> std::io::Result<()> {
+        let Some(names) = made.file_name().and_then(|name| part_names(name.to_str()?)) else {
+            return settle(made, self.target);
+        };
+        let folder = self.target.with_extension(super::PARTS);
+        fs::create_dir_all(&folder)?;
+        names.iter().try_for_each(|name| settle(&staging.join(name), &folder.join(name)))?;
+        std::os::unix::fs::symlink(Path::new(folder.file_name().unwrap_or_default()).join(&names[0]), self.target)
     }
 
     fn pull(&self, id: &str, staging: &Path) -> Result<PathBuf> {
-        let remote = Remote::new(id)?;
+        let remote = Remote::new(id, self.offline)?;
         let files = remote.files()?;
+        if self.offline && files.is_empty() {
+            let name = catalog::find(id).map_or(id, |entry| &entry.name);
+            bail!(
+                "{name} is not installed, and Sconce is offline; run `sconce model pull {name}` online, import a bundle, or give a GGUF file with -m"
+            );
+        }
         let announce = |size: u64, afterwards: &str| {
             let licence = catalog::find(id).map_or_else(String::new, |entry| format!(", {}", entry.licence));
             self.reporter.note(&format!("Fetching {id} ({}{licence}){afterwards}", units::bytes(size)));
         };
         let ggufs: Vec<_> = files.iter().filter(|file| file.path.to_lowercase().ends_with(".gguf")).collect();
         if let Some(file) = ggufs.iter().find(|file| is_quantized_as(&file.path, self.quantization)) {
-            announce(file.size, "");
-            return remote.fetch(file, staging, self.reporter);
+            let names = part_names(&file.path).unwrap_or_else(|| vec![file.path.clone()]);
+            let part = |name: &String| {
+                files.iter().find(|file| file.path == *name).ok_or_else(|| Refused(format!("`{id}` lacks {name}")))
+            };
+            let parts = names.iter().map(part).collect::<Result<Vec<_>, _>>()?;
+            announce(parts.iter().map(|file| file.size).sum(), "");
+            return Ok(parts
+                .iter()
+                .map(|part| remote.fetch(part, staging, self.reporter))
+                .collect::<Result<Vec<_>>>()?
+                .remove(0));
         }
         let parts: Vec<&RemoteFile> = files.iter().filter(|file| convert::needs_file(&file.path)).collect();
         let has_weights = parts.iter().any(|file| file.path.ends_with(".safetensors"));
         let Some(config) = parts.iter().find(|file| has_weights && file.path == "config.json") else {
             let offered: Vec<_> = ggufs.iter().map(|file| file.path.as_str()).collect();
             if offered.is_empty() {
-                bail!("`{id}` has neither a GGUF file nor a safetensors checkpoint");
+                bail!(Refused(format!("`{id}` has neither a GGUF file nor a safetensors checkpoint")));
             }
-            bail!(
+            bail!(Refused(format!(
                 "`{id}` has no {} file; name the end of one of these as `{id}:QUANT`: {}",
                 self.quantization,
                 offered.join(", ")
-            );
+            )));
         };
         let quantization = self.mix()?;
         convert::check_config(&remote.fetch(config, staging, self.reporter)?)?;
@@ -98,7 +115,7 @@ impl Installation<'_> {
         for part in parts {
             remote.fetch(part, staging, self.reporter)?;
         }
-        self.quantize(staging, hf_hub::split_id(id).1, staging)
+        self.quantize(staging, id.rsplit('/').next().unwrap_or(id), staging)
     }
 
     fn mix(&self) -> Result<Quantization> {
@@ -119,16 +136,31 @@ impl Installation<'_> {
     }
 }
 
-fn own_copy(link: &Path, staging: &Path) -> std::io::Result<PathBuf> {
-    let (original, copy) = (link.canonicalize()?, staging.join("copy"));
-    let _ = fs::remove_file(&copy);
-    fs::hard_link(&original, &copy).or_else(|_| fs::copy(&original, &copy).map(drop))?;
-    Ok(copy)
+pub(super) fn lock(folder: &Path, reporter: &dyn Reporter) -> std::io::Result<File> {
+    let lock = File::open(folder)?;
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        reporter.note("Waiting for another Sconce that is installing this model");
+        lock.lock()?;
+    }
+    Ok(lock)
+}
+
+/// Moves a fetched file. A link into the shared cache would break when that is cleaned, so it becomes a copy.
+pub(super) fn settle(fetched: &Path, target: &Path) -> std::io::Result<()> {
+    if fetched.is_symlink() {
+        let original = fetched.canonicalize()?;
+        fs::remove_file(fetched)?;
+        fs::hard_link(&original, fetched).or_else(|_| fs::copy(&original, fetched).map(drop))?;
+    }
+    File::open(fetched)?.sync_all()?;
+    fs::rename(fetched, target)
 }
 
 /// Whether a GGUF file's name ends in this quantization, as a whole word.
 fn is_quantized_as(path: &str, quantization: &str) -> bool {
-    let path = path.to_uppercase();
+    let path = part_names(path)
+        .map_or(path.into(), |_| format!("{}.gguf", &path[..path.len() - "-00001-of-00002.gguf".len()]))
+        .to_uppercase();
     let start = path.strip_suffix(&format!("{quantization}.GGUF"));
     !path.contains("MMPROJ") && start.is_some_and(|start| !start.ends_with(|last: char| last.is_ascii_alphanumeric()))
 }

@@ -1,10 +1,14 @@
 //! The installed models: `models/OWNER/REPO/QUANT.gguf`, each a standard GGUF file.
 
+mod checksum;
+mod embedder;
 mod install;
 mod name;
 mod remote;
 
+pub use embedder::Embedders;
 pub use name::ModelName;
+pub use remote::Refused;
 
 use crate::files;
 use anyhow::{Context, Result, bail};
@@ -12,10 +16,15 @@ use install::{Installation, Source};
 use sconce_models::{catalog, convert};
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 /// The owner under which quantized local folders are kept.
 const LOCAL: &str = "local";
+
+/// The extension of the folder that holds a split model's files.
+pub const PARTS: &str = "parts";
+
+/// That of the file which marks a model as not yet fit to be the default.
+pub const TRIAL: &str = "trial";
 
 /// Hears how an installation is going.
 pub trait Reporter: Send + Sync {
@@ -38,29 +47,18 @@ pub struct Installed {
 
 impl Store {
     /// The model's GGUF file, installed first if need be. `threads` are for quantizing.
-    pub fn obtain(
-        &self,
-        name: &ModelName,
-        offline: bool,
-        threads: usize,
-        reporter: &Arc<dyn Reporter>,
-    ) -> Result<PathBuf> {
+    pub fn obtain(&self, name: &ModelName, offline: bool, threads: usize, reporter: &dyn Reporter) -> Result<PathBuf> {
         if let Some(path) = self.find(name)? {
             return Ok(path);
         }
         let source = match name {
             ModelName::File(path) => return Ok(path.clone()),
             ModelName::Folder { path, .. } => Source::Folder(path),
-            ModelName::Repo { .. } if offline => {
-                bail!(
-                    "{name} is not installed, and Sconce is offline; run `sconce model pull {name}` online, or give a GGUF file with -m"
-                )
-            }
             ModelName::Repo { id, .. } => Source::Repo(id),
         };
         let (target, _) = self.place(name)?;
         let quantization = target.file_stem().unwrap_or_default().to_string_lossy();
-        Installation { threads, target: &target, quantization: &quantization, reporter }.run(source)?;
+        Installation { threads, target: &target, quantization: &quantization, reporter, offline }.run(source)?;
         Ok(target)
     }
 
@@ -76,7 +74,7 @@ impl Store {
     }
 
     /// Where the model's file belongs, and whether the name says which quantization that is.
-    fn place(&self, name: &ModelName) -> Result<(PathBuf, bool)> {
+    pub fn place(&self, name: &ModelName) -> Result<(PathBuf, bool)> {
         let (folder, quantization, default) = match name {
             ModelName::File(path) => return Ok((path.clone(), true)),
             ModelName::Folder { path, quantization } => {
@@ -90,6 +88,13 @@ impl Store {
         Ok((folder.join(format!("{stem}.gguf")), quantization.is_some()))
     }
 
+    /// Without its quantization, if that makes no difference.
+    pub fn shortest(&self, name: ModelName) -> ModelName {
+        let ModelName::Repo { id, .. } = &name else { return name };
+        let short = ModelName::Repo { id: id.clone(), quantization: None };
+        if self.find(&short).ok() == self.find(&name).ok() { short } else { name }
+    }
+
     pub fn list(&self) -> Result<Vec<Installed>> {
         let mut installed = Vec::new();
         for owner in folders(&self.root)? {
@@ -97,7 +102,7 @@ impl Store {
                 let id = repo.strip_prefix(&self.root)?.to_string_lossy();
                 for path in ggufs(&repo)? {
                     let quantization = path.file_stem().map(|stem| stem.to_string_lossy().into_owned());
-                    let bytes = path.metadata().map_or(0, |status| status.len());
+                    let bytes = size(&path);
                     installed.push(Installed {
                         name: ModelName::Repo { id: id.to_string(), quantization },
                         path,
@@ -120,7 +125,10 @@ impl Store {
         let (path, exact) = self.place(name)?;
         let folder = path.parent().context("a model's path has a folder")?;
         let removed = match exact {
-            true => std::fs::remove_file(&path),
+            true => std::fs::remove_file(&path).inspect(|()| {
+                let _ = std::fs::remove_dir_all(path.with_extension(PARTS));
+                let _ = std::fs::remove_file(path.with_extension(TRIAL));
+            }),
             false if files::entries(folder)?.is_empty() => Err(std::io::ErrorKind::NotFound.into()),
             false => std::fs::remove_dir_all(folder),
         };
@@ -131,6 +139,17 @@ impl Store {
             removed => removed.with_context(|| format!("can't remove {}", path.display())),
         }
     }
+}
+
+/// Of an installed model, with all its parts.
+fn size(path: &Path) -> u64 {
+    let parts = Some(files::entries(&path.with_extension(PARTS)).unwrap_or_default()).filter(|parts| !parts.is_empty());
+    parts
+        .unwrap_or_else(|| vec![path.into()])
+        .iter()
+        .filter_map(|path| path.metadata().ok())
+        .map(|status| status.len())
+        .sum()
 }
 
 fn listing(folder: &Path, keep: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {

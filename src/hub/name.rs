@@ -20,6 +20,10 @@ pub enum ModelName {
 }
 
 impl ModelName {
+    pub fn entry(&self) -> Option<&'static catalog::Entry> {
+        if let Self::Repo { id, .. } = self { catalog::find(id) } else { None }
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let (base, quantization) = match text.rsplit_once(':') {
             Some((base, suffix)) if is_word(suffix) && !Path::new(text).exists() => (base, Some(suffix.to_uppercase())),

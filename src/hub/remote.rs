@@ -1,118 +1,240 @@
-//! One repository on the Hugging Face hub.
+//! One repository on the Hugging Face hub, on a mirror, or in the shared Hugging Face cache.
 
 use super::Reporter;
-use anyhow::{Context, Result, anyhow, ensure};
-use futures::TryStreamExt;
-use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
-use hf_hub::repository::RepoTreeEntry;
-use hf_hub::{HFClient, HFError, HFRepository, RepoTypeModel};
-use std::fs;
+use super::checksum::Checksum;
+use crate::files;
+use anyhow::{Context, Result, anyhow, bail};
+use reqwest::blocking::{Client, Response};
+use reqwest::header::{CONTENT_RANGE, LINK, RANGE};
+use serde_json::Value;
+use std::fs::{self, File};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
-use tokio::runtime::Runtime;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 /// A mirror may fetch a large file whole before it sends the first byte.
-const STALL_TIMEOUT: Duration = Duration::from_secs(300);
+const STALL_SECONDS: u64 = 300;
+/// Before each retry that follows no progress.
+const PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
+const LISTING_PAGES: usize = 100;
+const LISTING_BYTES: u64 = 16 << 20;
+
+/// The hub is there, but doesn't give this model in a form that we can run.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refused(pub String);
+
+/// Another try may succeed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Broken(String);
 
 pub struct RemoteFile {
     pub path: String,
     pub size: u64,
+    checksum: Option<Checksum>,
 }
 
 pub struct Remote {
     id: String,
     endpoint: String,
-    repo: HFRepository<RepoTypeModel>,
-    runtime: Runtime,
+    token: Option<String>,
+    /// Nothing, when offline.
+    client: Option<Client>,
+    /// This repository's folder in the shared cache.
+    cache: PathBuf,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 impl Remote {
-    pub fn new(id: &str) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let http = reqwest::Client::builder().user_agent(concat!("sconce/", env!("CARGO_PKG_VERSION")));
-        let http = http.connect_timeout(CONNECT_TIMEOUT).read_timeout(STALL_TIMEOUT).build()?;
-        let client =
-            HFClient::builder().client(http).retry_max_attempts(2).build().context("HF_ENDPOINT is not usable")?;
-        let (owner, name) = hf_hub::split_id(id);
-        Ok(Self { id: id.into(), endpoint: client.endpoint().into(), repo: client.model(owner, name), runtime })
+    pub fn new(id: &str, offline: bool) -> Result<Self> {
+        let caches = variable("XDG_CACHE_HOME")
+            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
+        let home = variable("HF_HOME").map_or_else(|| caches.join("huggingface"), PathBuf::from);
+        let stall =
+            variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse().ok()).unwrap_or(STALL_SECONDS);
+        let client = Client::builder().user_agent(concat!("sconce/", env!("CARGO_PKG_VERSION")));
+        let client = client.connect_timeout(CONNECT_TIMEOUT).timeout(Duration::from_secs(stall));
+        Ok(Self {
+            id: id.into(),
+            endpoint: variable("HF_ENDPOINT")
+                .as_deref()
+                .unwrap_or("https://huggingface.co")
+                .trim_end_matches('/')
+                .into(),
+            token: variable("HF_TOKEN").or_else(|| {
+                files::read_text(&variable("HF_TOKEN_PATH").map_or(home.join("token"), PathBuf::from)).ok()
+            }),
+            client: (!offline)
+                .then(|| client.build())
+                .transpose()
+                .context("can't set up the network; check the proxy settings")?,
+            cache: variable("HF_HUB_CACHE")
+                .map_or(home.join("hub"), PathBuf::from)
+                .join(format!("models--{}", id.replace('/', "--"))),
+        })
     }
 
+    /// Offline, or where the hub can't be reached, those in the shared cache.
     pub fn files(&self) -> Result<Vec<RemoteFile>> {
-        let listing = async { self.repo.list_tree().recursive(true).send()?.try_collect::<Vec<_>>().await };
-        let entries = self.runtime.block_on(async { tokio::time::timeout(LISTING_TIMEOUT, listing).await });
-        let entries =
-            entries.map_err(|_| self.unreachable("it did not answer"))?.map_err(|error| self.explain(error))?;
-        let inside = |path: &str| path.split('/').all(|part| !["", ".", ".."].contains(&part));
-        let file = |entry: RepoTreeEntry| match entry {
-            RepoTreeEntry::File { path, size, .. } if inside(&path) => Some(RemoteFile { path, size }),
-            _ => None,
-        };
-        Ok(entries.into_iter().filter_map(file).collect())
+        let cached = || Some(self.cached_files()).filter(|files| !files.is_empty());
+        match self.client.as_ref().map(|_| self.retrying(|| (0, self.listing()))) {
+            None => Ok(cached().unwrap_or_default()),
+            Some(Err(error)) if !error.is::<Refused>() => cached().ok_or(error),
+            Some(listing) => listing,
+        }
     }
 
-    /// Puts `file` in `folder`, unless an earlier attempt did. A copy in the shared Hugging Face
-    /// cache is linked instead of fetched.
-    pub fn fetch(&self, file: &RemoteFile, folder: &Path, reporter: &Arc<dyn Reporter>) -> Result<PathBuf> {
-        let is_whole = |path: &Path| path.metadata().is_ok_and(|status| status.len() == file.size);
-        let target = folder.join(file.path.replace('/', "--"));
-        if is_whole(&target) {
+    fn listing(&self) -> Result<Vec<RemoteFile>> {
+        let (mut next, mut files) =
+            (Some(format!("{}/api/models/{}/tree/main?recursive=true", self.endpoint, self.id)), Vec::new());
+        for _ in 0..LISTING_PAGES {
+            // The token is for this hub alone.
+            let Some(url) = next.take().filter(|url| url.starts_with(&format!("{}/", self.endpoint))) else { break };
+            let response = self.get(&url, 0, Some(LISTING_TIMEOUT))?;
+            let link = response.headers().get(LINK).and_then(|link| link.to_str().ok()).unwrap_or_default();
+            next = link
+                .split(',')
+                .find(|link| link.contains("\"next\""))
+                .and_then(|link| Some(link.split_once('<')?.1.split_once('>')?.0.into()));
+            let entries: Vec<Value> = serde_json::from_reader(std::io::BufReader::new(response.take(LISTING_BYTES)))
+                .map_err(|error| Broken(format!("its list of files is unreadable ({error})")))?;
+            files.extend(entries.iter().filter(|entry| entry["type"] == "file").filter_map(|entry| {
+                let path = entry["path"]
+                    .as_str()
+                    .filter(|path| path.split('/').all(|part| !["", ".", ".."].contains(&part)))?;
+                let checksum = entry["lfs"]["oid"].as_str().or(entry["oid"].as_str()).and_then(Checksum::parse);
+                Some(RemoteFile { path: path.into(), size: entry["size"].as_u64()?, checksum })
+            }));
+        }
+        Ok(files)
+    }
+
+    fn snapshot(&self) -> Option<PathBuf> {
+        Some(self.cache.join("snapshots").join(fs::read_to_string(self.cache.join("refs/main")).ok()?.trim()))
+    }
+
+    fn cached_files(&self) -> Vec<RemoteFile> {
+        let Some(root) = self.snapshot() else { return Vec::new() };
+        let file = |entry: ignore::DirEntry| {
+            let size = entry.path().metadata().ok().filter(fs::Metadata::is_file)?.len();
+            // The cache names each file's data by its checksum.
+            let checksum = entry.path().read_link().ok().and_then(|blob| Checksum::parse(blob.file_name()?.to_str()?));
+            Some(RemoteFile { path: entry.path().strip_prefix(&root).ok()?.to_str()?.into(), size, checksum })
+        };
+        ignore::WalkBuilder::new(&root).standard_filters(false).build().flatten().filter_map(file).collect()
+    }
+
+    /// Puts `file` in `folder`, verified, going on from where an earlier attempt got. A copy in the shared cache is linked instead.
+    pub fn fetch(&self, file: &RemoteFile, folder: &Path, reporter: &dyn Reporter) -> Result<PathBuf> {
+        let is_right = |path: &Path| {
+            path.metadata().is_ok_and(|status| status.len() == file.size)
+                && file.checksum.as_ref().is_none_or(|checksum| checksum.fits(path))
+        };
+        let name = file.path.replace('/', "--");
+        let (target, part) = (folder.join(&name), folder.join(format!("{name}.part")));
+        if is_right(&target) {
             return Ok(target);
         }
         let _ = fs::remove_file(&target);
-        let cached =
-            self.runtime.block_on(self.repo.download_file().filename(&file.path).local_files_only(true).send());
-        if let Some(cached) = cached.ok().filter(|cached| is_whole(cached)) {
+        let blob = file.checksum.as_ref().map(|checksum| self.cache.join("blobs").join(checksum.hex()));
+        if let Some(cached) =
+            blob.into_iter().chain(self.snapshot().map(|root| root.join(&file.path))).find(|path| is_right(path))
+        {
             std::os::unix::fs::symlink(cached.canonicalize()?, &target)?;
             return Ok(target);
         }
+        let length = || part.metadata().map_or(0, |status| status.len());
         reporter.begin(&file.path, file.size, true);
-        let download = self.repo.download_file().filename(&file.path).local_dir(folder.join("incoming"));
-        let path = self.runtime.block_on(download.progress(Relay(Arc::clone(reporter))).send());
+        let fetched = self.retrying(|| {
+            let outcome = self.download(file, &part, reporter).and_then(|()| match is_right(&part) {
+                true => Ok(()),
+                false => Err(fs::remove_file(&part)
+                    .map_or_else(Into::into, |()| Broken(format!("{} does not match its checksum", file.path)).into())),
+            });
+            (length(), outcome)
+        });
         reporter.end();
-        let path = path.map_err(|error| self.explain(error))?;
-        ensure!(is_whole(&path), "{} did not arrive whole; try again", file.path);
-        fs::rename(path, &target)?;
+        fetched?;
+        fs::rename(part, &target)?;
         Ok(target)
     }
 
-    fn explain(&self, error: HFError) -> anyhow::Error {
-        let id = &self.id;
-        let refused = || {
-            anyhow!(
+    fn download(&self, file: &RemoteFile, part: &Path, reporter: &dyn Reporter) -> Result<()> {
+        let cannot_write = || format!("can't write {}", part.display());
+        let mut output = File::options().create(true).append(true).open(part).with_context(cannot_write)?;
+        let mut done = output.metadata()?.len();
+        if done >= file.size {
+            return Ok(());
+        }
+        let mut url = reqwest::Url::parse(&format!("{}/{}/resolve/main", self.endpoint, self.id))?;
+        url.path_segments_mut().map_err(|()| anyhow!("HF_ENDPOINT is not a web address"))?.extend(file.path.split('/'));
+        let response = self.get(url.as_str(), done, None)?;
+        if !response
+            .headers()
+            .get(CONTENT_RANGE)
+            .is_some_and(|range| range.as_bytes().starts_with(format!("bytes {done}-").as_bytes()))
+        {
+            output.set_len(0).with_context(cannot_write)?;
+            done = 0;
+        }
+        let (mut body, mut buffer) = (response.take(file.size - done), vec![0; 1 << 20]);
+        while done < file.size {
+            let read = body.read(&mut buffer).map_err(|error| broken(error.into()))?;
+            if read == 0 {
+                bail!(Broken("the connection ended early".into()));
+            }
+            output.write_all(&buffer[..read]).with_context(cannot_write)?;
+            done += read as u64;
+            reporter.advance(done);
+        }
+        output.sync_all().with_context(cannot_write)
+    }
+
+    fn get(&self, url: &str, from: u64, timeout: Option<Duration>) -> Result<Response> {
+        let (id, client) =
+            (&self.id, self.client.as_ref().context("the shared cache's copy is incomplete, and Sconce is offline")?);
+        let mut request = client.get(url);
+        request = self.token.iter().fold(request, |request, token| request.bearer_auth(token.trim()));
+        request = timeout.into_iter().fold(request, |request, timeout| request.timeout(timeout));
+        let response = if from > 0 { request.header(RANGE, format!("bytes={from}-")) } else { request }
+            .send()
+            .map_err(|error| broken(error.into()))?;
+        match response.status().as_u16() {
+            200..300 => Ok(response),
+            407 | 408 | 429 | 500.. => bail!(Broken(format!("it answered {}", response.status()))),
+            _ => bail!(Refused(format!(
                 "the hub has no model `{id}`, or refuses it; check the name, and set HF_TOKEN if it is private or gated"
-            )
-        };
-        match error {
-            HFError::RepoNotFound { .. } | HFError::AuthRequired { .. } | HFError::Forbidden { .. } => refused(),
-            HFError::Http { context } if [401, 403, 404].contains(&context.status.as_u16()) => refused(),
-            HFError::Request { source, .. } => self.unreachable(&anyhow!(source).root_cause().to_string()),
-            other => anyhow!("can't fetch `{id}`: {}; try again", crate::units::brief(&other.to_string(), 300)),
+            ))),
         }
     }
 
-    fn unreachable(&self, cause: &str) -> anyhow::Error {
-        let Self { endpoint, id, .. } = self;
-        anyhow!(
-            "can't reach the hub at {endpoint} to fetch `{id}`: {cause}; check the network or HF_ENDPOINT, or give a local GGUF file with -m"
-        )
+    /// `attempt` also says how far it got. One that gets further than any before is not counted.
+    fn retrying<T>(&self, mut attempt: impl FnMut() -> (u64, Result<T>)) -> Result<T> {
+        let (Self { endpoint, id, .. }, mut furthest, mut pauses) = (self, 0, PAUSES.iter());
+        loop {
+            let (reached, cause) = match attempt() {
+                (reached, Err(error)) if error.is::<Broken>() => (reached, error),
+                (_, outcome) => return outcome,
+            };
+            if reached > furthest {
+                (furthest, pauses) = (reached, PAUSES.iter());
+            }
+            let Some(pause) = pauses.next() else {
+                bail!(
+                    "can't reach the hub at {endpoint} to fetch `{id}`: {cause}; check the network or HF_ENDPOINT and try again, or give a local GGUF file with -m"
+                )
+            };
+            std::thread::sleep(*pause);
+        }
     }
 }
 
-struct Relay(Arc<dyn Reporter>);
-
-impl ProgressHandler for Relay {
-    fn on_progress(&self, event: &ProgressEvent) {
-        match event {
-            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
-                files.iter().for_each(|file| self.0.advance(file.bytes_completed))
-            }
-            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, .. }) => {
-                self.0.advance(*bytes_completed)
-            }
-            _ => {}
-        }
-    }
+fn broken(error: anyhow::Error) -> Broken {
+    Broken(error.root_cause().to_string())
 }

@@ -1,16 +1,22 @@
 //! Sessions on disk: one JSON line for the header, then one for each event, written as it happens.
 
+mod episode;
+mod session;
+mod stats;
 #[cfg(test)]
 mod tests;
 
-use crate::engine::Sampling;
+pub use episode::Episode;
+pub use session::{Session, ending};
+pub use stats::Stats;
+
 use crate::files;
-use crate::protocol::Event;
-use anyhow::{Context, Result, anyhow, bail};
+use crate::protocol::{Event, Sampling};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::fs::{File, OpenOptions, TryLockError};
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -36,18 +42,11 @@ impl Header {
     }
 }
 
-#[derive(Serialize)]
-struct Stamped<'a> {
+#[derive(Serialize, Deserialize)]
+struct Stamped<E> {
     #[serde(flatten)]
-    event: &'a Event,
-    time: Timestamp,
-}
-
-pub struct Session {
-    pub header: Header,
-    pub events: Vec<Event>,
-    /// The length of the file without a last line that a crash cut short.
-    whole_bytes: u64,
+    event: E,
+    time: Option<Timestamp>,
 }
 
 /// A session that is being written. Its file is created with the first event, and locked.
@@ -82,7 +81,7 @@ impl Journal {
                 file
             }
         };
-        lines += &(serde_json::to_string(&Stamped { event, time: Timestamp::now() })? + "\n");
+        lines += &(serde_json::to_string(&Stamped { event, time: Some(Timestamp::now()) })? + "\n");
         let before = file.metadata()?.len();
         // Half a line in the middle of the file would make all after it unreadable.
         file.write_all(lines.as_bytes()).inspect_err(|_| _ = file.set_len(before))?;
@@ -94,6 +93,7 @@ impl Journal {
 }
 
 /// The folder of all sessions.
+#[derive(Clone)]
 pub struct Sessions(pub PathBuf);
 
 impl Sessions {
@@ -120,12 +120,17 @@ impl Sessions {
 
     /// Most recently used first.
     pub fn ids(&self) -> Result<Vec<String>> {
-        let mut paths = files::entries(&self.0).with_context(|| format!("can't list {}", self.0.display()))?;
-        paths.sort_by_cached_key(|path| path.metadata().and_then(|status| status.modified()).ok());
+        let paths = files::entries(&self.0).with_context(|| format!("can't list {}", self.0.display()))?;
+        // A crash can leave a file that was created but never written.
+        let used = |path: &PathBuf| {
+            path.metadata().ok().filter(|status| status.is_file() && status.len() > 0)?.modified().ok()
+        };
+        let mut paths: Vec<_> = paths.into_iter().filter_map(|path| Some((used(&path)?, path))).collect();
+        paths.sort();
         Ok(paths
             .iter()
             .rev()
-            .filter_map(|path| Some(path.file_name()?.to_str()?.strip_suffix(".jsonl")?.to_owned()))
+            .filter_map(|(_, path)| Some(path.file_name()?.to_str()?.strip_suffix(".jsonl")?.to_owned()))
             .collect())
     }
 
@@ -134,51 +139,42 @@ impl Sessions {
         let ids = self.ids()?;
         if name == "last" {
             let here = |id: &&String| {
-                self.read(id).is_ok_and(|session| Some(Path::new(&session.header.workspace)) == workspace)
+                self.skim(id, &[]).is_ok_and(|session| Some(Path::new(&session.header.workspace)) == workspace)
             };
             let found = workspace.and_then(|_| ids.iter().find(here)).or(ids.first());
             return found.cloned().context("there is no session yet");
         }
         match ids.iter().filter(|id| !name.is_empty() && id.starts_with(name)).collect::<Vec<_>>()[..] {
             [id] => Ok(id.clone()),
+            _ if ids.iter().any(|id| id == name) => Ok(name.into()),
             [] => bail!("there is no session `{name}`; see `sconce session list`"),
             _ => bail!("several sessions begin with `{name}`; see `sconce session list`"),
         }
     }
 
     pub fn read(&self, id: &str) -> Result<Session> {
-        let path = self.path(id);
-        let unreadable = || format!("can't read {}", path.display());
-        let mut input = BufReader::new(File::open(&path).with_context(unreadable)?);
-        let (mut line, mut number, mut whole_bytes) = (Vec::new(), 0, 0);
-        let (mut header, mut events) = (None, Vec::new());
-        while input.read_until(b'\n', &mut line).with_context(unreadable)? > 0 && line.ends_with(b"\n") {
-            number += 1;
-            let damaged = |error: serde_json::Error| {
-                anyhow!("{} is damaged at line {number} ({error}); mend or delete that line", path.display())
-            };
-            if header.is_none() {
-                let first: serde_json::Value = serde_json::from_slice(&line).map_err(damaged)?;
-                if let Some(version) = first["version"].as_u64().filter(|version| *version > VERSION) {
-                    bail!(
-                        "the session {id} has version {version}, and this Sconce reads up to {VERSION}; update Sconce"
-                    );
-                }
-                header = Some(Header { id: id.into(), ..serde_json::from_value(first).map_err(damaged)? });
-            } else if !line.trim_ascii().is_empty() {
-                events.push(serde_json::from_slice(&line).map_err(damaged)?);
-            }
-            whole_bytes += line.len() as u64;
-            line.clear();
-        }
-        Ok(Session {
-            header: header.with_context(|| format!("{} is empty; remove it", path.display()))?,
-            events,
-            whole_bytes,
-        })
+        Session::read(&self.path(id), None)
     }
 
-    fn path(&self, id: &str) -> PathBuf {
+    /// Reads only the events of these types, which is much faster.
+    pub fn skim(&self, id: &str, types: &[&str]) -> Result<Session> {
+        Session::read(&self.path(id), Some(types))
+    }
+
+    /// The sessions in which any of `texts` stands.
+    pub fn mentioning(&self, texts: &[&str]) -> Result<Vec<String>> {
+        let quoted: Vec<String> = texts.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
+        let holds = |bytes: Vec<u8>| {
+            quoted.iter().any(|text| memchr::memmem::find(&bytes, &text.as_bytes()[1..text.len() - 1]).is_some())
+        };
+        Ok(self
+            .ids()?
+            .into_iter()
+            .filter(|id| !texts.is_empty() && std::fs::read(self.path(id)).is_ok_and(holds))
+            .collect())
+    }
+
+    pub fn path(&self, id: &str) -> PathBuf {
         self.0.join(format!("{id}.jsonl"))
     }
 

@@ -28,6 +28,24 @@ fn version_1_opens_whole() {
 }
 
 #[test]
+fn stats_warn_when_calls_or_recall_drop() {
+    let episode = with_session(FIXTURE).1.read("s1").unwrap().episodes().remove(0);
+    let warnings = |guessing: usize, recall: f64| {
+        let episodes = (0..20).map(|index| Episode {
+            calls: if index + guessing < 20 { episode.calls.clone() } else { Vec::new() },
+            ..episode.clone()
+        });
+        Stats::of(episodes.collect(), &[("recall".into(), recall, 0.9)]).warnings.join("\n")
+    };
+    assert_eq!(warnings(2, 0.89), "");
+    assert!(
+        warnings(5, 0.9).contains("guess")
+            && warnings(9, 0.9).contains("guess")
+            && warnings(0, 0.8).contains("dropped to 0.80")
+    );
+}
+
+#[test]
 fn a_line_that_a_crash_cut_short_is_dropped_and_writing_goes_on() {
     let (_scratch, sessions) = with_session(&format!("{FIXTURE}{{\"type\":\"task\",\"te"));
     let (mut journal, mut events) = sessions.reopen("s1").unwrap();

@@ -1,4 +1,4 @@
-use super::{Call, FileChange, Message, Plan, Reply, ToolResult};
+use super::{Aside, Attempt, Call, FileChange, Message, Plan, Reply, Setting, ToolResult};
 use serde::{Deserialize, Serialize};
 
 /// The model's work for one reply.
@@ -51,6 +51,19 @@ pub enum Outcome {
     Failed,
 }
 
+impl Outcome {
+    /// As it is serialized. A task that has none is unfinished.
+    pub fn name(outcome: Option<Self>) -> &'static str {
+        match outcome {
+            Some(Self::Answered) => "answered",
+            Some(Self::Escalated) => "escalated",
+            Some(Self::Interrupted) => "interrupted",
+            Some(Self::Failed) => "failed",
+            None => "unfinished",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compaction {
     pub tokens_before: usize,
@@ -59,6 +72,13 @@ pub struct Compaction {
     pub summarised_steps: usize,
     /// All that now follows the preamble.
     pub messages: Vec<Message>,
+}
+
+/// A memory, as an event names it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    pub id: i64,
+    pub text: String,
 }
 
 /// Everything that the loop does. The terminal, `--json` and the journal all read this one stream.
@@ -77,6 +97,10 @@ pub enum Event {
     },
     /// The next piece of a reply's text.
     Text {
+        text: String,
+    },
+    /// The next piece of a reply's reasoning.
+    Reasoning {
         text: String,
     },
     Reply(Reply),
@@ -127,6 +151,19 @@ pub enum Event {
         passed: bool,
         detail: String,
     },
+    /// The memories that the task's prompt holds.
+    Recalled {
+        memories: Vec<Kept>,
+    },
+    /// What was stored. Where it comes from the user's words, it follows `Done` in the journal.
+    Remembered {
+        memory: Kept,
+        superseded: Vec<Kept>,
+    },
+    /// These three go only to the journal, for a replay.
+    Setting(Box<Setting>),
+    Attempt(Box<Attempt>),
+    Aside(Box<Aside>),
     Done {
         session: String,
         outcome: Outcome,
@@ -152,6 +189,6 @@ impl Event {
 
     /// Whether it only serves a live display.
     pub fn is_fleeting(&self) -> bool {
-        matches!(self, Self::Progress { .. } | Self::Text { .. })
+        matches!(self, Self::Progress { .. } | Self::Text { .. } | Self::Reasoning { .. })
     }
 }

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// A tool as the model sees it. The one schema describes, constrains and validates its arguments.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
@@ -86,6 +86,8 @@ pub struct Sampled {
 pub struct Reply {
     /// The answer, or the thought before the calls.
     pub text: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
     /// Empty unless the reply was finished.
     pub calls: Vec<Call>,
     pub finish: Finish,

@@ -4,8 +4,10 @@ mod change;
 mod event;
 mod message;
 mod plan;
+mod request;
 
 pub use change::{FileChange, How};
-pub use event::{Compaction, Event, Outcome, Usage};
+pub use event::{Compaction, Event, Kept, Outcome, Usage};
 pub use message::{Call, Finish, Message, Reply, Sampled, Status, ToolResult, ToolSpec};
 pub use plan::{Plan, PlanStep, Progress};
+pub use request::{Answer, Aside, Attempt, Form, Offered, Sampling, Setting, Thought};

@@ -19,7 +19,7 @@ pub static SMALL_MODEL: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// The binary, without the settings of whoever runs the tests.
-fn sconce(home: &Path) -> Command {
+pub fn sconce(home: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sconce"));
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("SCONCE_")) {
         command.env_remove(name);

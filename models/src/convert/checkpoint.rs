@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 const MAX_HEADER_BYTES: u64 = 100 << 20;
 
-pub(super) struct Stored {
+pub(crate) struct Stored {
     pub shape: Vec<usize>,
     dtype: DType,
     path: PathBuf,
@@ -25,9 +25,15 @@ impl Stored {
         self.shape.last().copied().unwrap_or(1)
     }
 
+    pub fn read_all(&self) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; self.shape.iter().product()];
+        self.read_row(0, &mut values).map(|()| values)
+    }
+
+    /// Fills `out` from the start of a row.
     pub fn read_row(&self, row: usize, out: &mut [f32]) -> Result<()> {
-        let mut bytes = vec![0; self.dtype.row_bytes(self.columns())];
-        let offset = self.offset + (row * bytes.len()) as u64;
+        let mut bytes = vec![0; self.dtype.row_bytes(out.len())];
+        let offset = self.offset + (row * self.dtype.row_bytes(self.columns())) as u64;
         self.file.read_exact_at(&mut bytes, offset).map_err(Error::io("read", &self.path))?;
         reference::dequantize(self.dtype, &bytes, out);
         match out.iter().all(|value| value.is_finite()) {
@@ -37,7 +43,7 @@ impl Stored {
     }
 }
 
-pub(super) fn open(folder: &Path) -> Result<BTreeMap<String, Stored>> {
+pub(crate) fn open(folder: &Path) -> Result<BTreeMap<String, Stored>> {
     #[derive(serde::Deserialize)]
     struct Index {
         weight_map: BTreeMap<String, String>,
@@ -81,5 +87,6 @@ fn open_shard(path: &Path) -> Result<Vec<(String, Stored)>> {
         let offset = 8 + header_len + info.data_offsets.0 as u64;
         Ok((name, Stored { shape: info.shape.clone(), dtype, path: path.into(), file: Arc::clone(&file), offset }))
     };
-    metadata.tensors().into_iter().map(describe).collect()
+    // BERT keeps a list of its positions, which is no weight.
+    metadata.tensors().into_iter().filter(|(name, _)| !name.ends_with("position_ids")).map(describe).collect()
 }

@@ -1,6 +1,6 @@
 //! Turns a Hugging Face checkpoint into a standard GGUF file.
 
-mod checkpoint;
+pub(crate) mod checkpoint;
 mod config;
 mod q4_k;
 mod quantize;
@@ -139,7 +139,7 @@ fn encode_tensor(source: &Source, plan: &TensorPlan, pool: &mut Pool) -> Result<
     failure.into_inner().map_or(Ok(bytes), Err)
 }
 
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let bytes = std::fs::read(path).map_err(Error::io("read", path))?;
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     serde_json::from_slice(text).map_err(|error| Error::damaged(path, error.to_string()))

@@ -21,6 +21,9 @@ impl Gguf {
         if count <= 1 {
             return Ok(given);
         }
+        // A link may stand for the whole, under any name.
+        let is_part = path.to_str().and_then(part_names).is_some();
+        let path = &if is_part { path.into() } else { path.canonicalize().unwrap_or(path.into()) };
         let names = path.file_name().and_then(|name| part_names(name.to_str()?)).filter(|names| names.len() == count);
         let names = names.ok_or_else(|| {
             given.damaged(format!("it is one of {count} parts, whose names must end like `-00001-of-{count:05}.gguf`"))

@@ -30,8 +30,17 @@ pub(crate) mod token_type {
 }
 
 /// Control tokens that end a reply even where the metadata names another.
-const END_MARKERS: [&str; 8] =
-    ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<turn|>", "<|endoftext|>", "<|end_of_text|>", "<eos>"];
+const END_MARKERS: [&str; 9] = [
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|end|>",
+    "<turn|>",
+    "<|tool_response>",
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<eos>",
+];
 
 pub struct Tokenizer {
     plain: Encoder,

@@ -19,7 +19,9 @@ fn results_and_errors_reach_the_model_and_the_journal() {
     ] {
         assert!(rig.script.borrow().messages.contains(&message), "{message:?}");
     }
-    assert_eq!(Sessions(rig.scratch.path("../sessions")).read(rig.agent.session()).unwrap().events, ending.events);
+    let mut journal = rig.journal();
+    journal.retain(|event| !matches!(event, Event::Setting(_) | Event::Attempt(_) | Event::Aside(_)));
+    assert_eq!(journal, ending.events);
 }
 
 #[test]

@@ -23,15 +23,18 @@ fn a_question_needs_evidence_and_can_change_nothing() {
         ("1".into(), "read_file list_dir find_files grep calculate shell ask_user plan".into())
     );
     let offers = &rig.script.borrow().offers;
-    assert_eq!((offers[0].answer, offers[0].thought, offers[1].answer), (Answer::Never, Thought::Never, Answer::Any));
+    assert_eq!(
+        (&offers[0].answer, offers[0].thought, &offers[1].answer),
+        (&Answer::Never, Thought::Never, &Answer::Any)
+    );
 }
 
 #[test]
 fn a_change_cannot_end_before_something_changed_and_the_harness_reports_it() {
     let mut rig = triaged("edit text", &[], &[], [shell("true"), write("a.txt", "x"), answer("Done.")]);
     rig.run("Create a.txt.").assert_answered("Created a.txt.");
-    let answers: Vec<_> = rig.script.borrow().offers.iter().map(|offer| offer.answer).collect();
-    assert_eq!(answers, [Answer::Never, Answer::Never, Answer::Only("Done.")]);
+    let answers: Vec<_> = rig.script.borrow().offers.iter().map(|offer| offer.answer.clone()).collect();
+    assert_eq!(answers, [Answer::Never, Answer::Never, Answer::only("Done.")]);
 }
 
 #[test]

@@ -4,14 +4,16 @@ mod calls;
 mod context;
 mod guards;
 mod guided;
+mod memory;
 mod planning;
+mod resuming;
 
 use super::*;
 use crate::chat::{Answer, Constraints, Question, Thought};
 use crate::config::{Adjustment, Allow};
 use crate::journal::{Header, Sessions};
 use crate::policy::Approver;
-use crate::protocol::{Call, Finish, Reply, Usage};
+use crate::protocol::{Call, Finish, Reply, Status, ToolResult, Usage};
 use crate::testing::Scratch;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
@@ -71,7 +73,7 @@ impl Conversation for Rc<RefCell<Script>> {
 
     fn reply(&mut self, constraints: &Constraints, _: &mut dyn FnMut(Event) -> Result<()>) -> Result<(Reply, Usage)> {
         ensure!(self.room()?.used < self.borrow().context, "the context overflowed");
-        let (mut script, Constraints { tools, answer, thought, .. }) = (self.borrow_mut(), *constraints);
+        let (mut script, Constraints { tools, answer, thought, .. }) = (self.borrow_mut(), constraints.clone());
         script.offers.push(Offer { tools: tools.into(), answer, thought });
         let usage = Usage { generated_tokens: 10, decode_ms: 1.0, ..Usage::default() };
         Ok((script.replies.pop_front().context("the script is over")?, usage))
@@ -80,7 +82,8 @@ impl Conversation for Rc<RefCell<Script>> {
     fn ask(&mut self, question: &Question, _: &AtomicBool) -> Result<(Option<String>, Usage)> {
         let mut script = self.borrow_mut();
         script.questions.push(question.text.into());
-        let is_asked = |name: &str| std::ptr::eq(questions::question(name, "", question.form, 0).brief, question.brief);
+        let is_asked =
+            |name: &str| std::ptr::eq(questions::question(name, "", question.form.clone(), 0).brief, question.brief);
         let answers = script.answers.iter_mut().find(|(name, _)| is_asked(name));
         Ok((answers.and_then(|(_, answers)| answers.pop_front()), Usage::default()))
     }
@@ -146,8 +149,14 @@ impl Rig {
             Default::default(),
         ));
         let policy = Policy { allow: Allow::All, approver: None };
-        let agent =
-            Agent::new(Box::new(script.clone()), scratch.toolbox(), policy, Settings::default(), journal).unwrap();
+        let agent = Agent::new(
+            (Box::new(script.clone()), Setting::default()),
+            scratch.toolbox(),
+            policy,
+            Settings::default(),
+            journal,
+        )
+        .unwrap();
         Self { scratch, script, agent }
     }
 
@@ -178,13 +187,19 @@ impl Rig {
             Ok(())
         };
         self.agent.run(&task.into(), &stop, &mut observer).unwrap();
-        let Some(Event::Done { outcome, answer, .. }) = events.last().cloned() else { panic!("{events:?}") };
+        let Some(Event::Done { outcome, answer, .. }) = crate::journal::ending(&events).cloned() else {
+            panic!("{events:?}")
+        };
         Ending { outcome, answer, events }
     }
 
     /// The tools that the model's `n`th reply, from 0, was offered.
     fn offered(&self, n: usize) -> String {
         self.script.borrow().offers[n].names().join(" ")
+    }
+
+    fn journal(&self) -> Vec<Event> {
+        Sessions(self.scratch.path("../sessions")).read(self.agent.session()).unwrap().events
     }
 
     fn has_seen(&self, text: &str) -> bool {

@@ -1,16 +1,18 @@
+mod dialects;
+mod reasoning;
+
 use super::dialect::{self, Dialect};
 use super::reply::{self, VisibleText};
 use super::*;
 use crate::config::DialectName;
-use crate::engine::{Engine, Sampling};
-use crate::protocol::{Call, Finish, Status, ToolResult, ToolSpec};
+use crate::engine::Engine;
+use crate::protocol::{Call, Finish, Sampling, Status, ToolResult, ToolSpec};
 use crate::testing::{SMALL_MODEL, engine, engine_at};
 use sconce_models::gguf::{self, Gguf, TensorPlan};
 use sconce_models::tokenizer::Tokenizer;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
-const DIALECTS: [DialectName; 2] = [DialectName::Smollm2, DialectName::Hermes];
 static GO_ON: AtomicBool = AtomicBool::new(false);
 
 struct Chat {
@@ -24,15 +26,9 @@ struct Chat {
 impl Chat {
     fn new(engine: Engine, dialect: DialectName, tools: &[ToolSpec], sampling: Sampling) -> Self {
         let (tokenizer, mut warnings) = (Arc::clone(engine.tokenizer()), Vec::new());
-        let model = LocalModel::new(engine, Some(dialect)).unwrap();
+        let model = LocalModel::new(engine, ChatOptions { dialect: Some(dialect), reasoning_tokens: 6 }).unwrap();
         let conversation = model.converse(sampling, "Call tools.", tools, |text| warnings.push(text)).unwrap();
-        Self {
-            conversation,
-            dialect: dialect::select(Some(dialect), &tokenizer),
-            tokenizer,
-            tools: tools.into(),
-            warnings,
-        }
+        Self { conversation, dialect: dialect::named(dialect), tokenizer, tools: tools.into(), warnings }
     }
 
     fn allows(&mut self, tools: &[&str], ids: &[u32]) -> bool {
@@ -63,18 +59,27 @@ fn say() -> [ToolSpec; 1] {
     [tool("say", json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}))]
 }
 
-fn awkward_calls() -> Vec<Call> {
-    ["\"quoted\"\n中文 🦀", "</tool_call><tool_call>]<|im_end|>"]
-        .map(|text| Call { name: "say".into(), arguments: json!({"text": text}) })
-        .into()
+fn engine_with_tag_tokens() -> Engine {
+    engine_with(None)
 }
 
-/// The small model, with two spare control tokens renamed to the tags, as in Qwen's vocabulary.
-fn engine_with_tag_tokens() -> Engine {
+/// The small model, with spare control tokens renamed to the marks of other families, and perhaps another template.
+fn engine_with(template: Option<&str>) -> Engine {
     let file = Gguf::open(&SMALL_MODEL).unwrap();
     let mut metadata = file.metadata.clone();
     let Some(gguf::Value::Array(tokens)) = metadata.get_mut("tokenizer.ggml.tokens") else { unreachable!() };
-    (tokens[3], tokens[4]) = ("<tool_call>".into(), "</tool_call>".into());
+    let marks = [
+        "<tool_call>",
+        "</tool_call>",
+        "[TOOL_CALLS]",
+        "<|tool_call>",
+        "<tool_call|>",
+        "<|\"|>",
+        "<think>",
+        "</think>",
+    ];
+    tokens[3..][..marks.len()].clone_from_slice(&marks.map(Into::into));
+    metadata.extend(template.map(|template| ("tokenizer.chat_template".into(), template.into())));
     let plans: Vec<_> = file
         .tensors
         .iter()
@@ -83,29 +88,6 @@ fn engine_with_tag_tokens() -> Engine {
     let copy = tempfile::NamedTempFile::new().unwrap();
     gguf::write(copy.path(), &metadata, &plans, |index| file.read_bytes(&file.tensors[&plans[index].name])).unwrap();
     engine_at(copy.path())
-}
-
-#[test]
-fn what_a_dialect_writes_its_grammar_allows_and_it_reads_back() {
-    for (dialect, engine) in
-        DIALECTS.into_iter().flat_map(|dialect| [(dialect, engine()), (dialect, engine_with_tag_tokens())])
-    {
-        let mut chat = Chat::new(engine, dialect, &say(), Sampling::default());
-        let markup = chat
-            .tokenizer
-            .escape("Let me <see>.\n")
-            .push(&chat.dialect.write(&awkward_calls(), &chat.tokenizer))
-            .clone();
-        let ids = chat.tokenizer.encode(&markup).unwrap();
-        assert!(
-            chat.allows(&["say"], &ids) && !chat.allows(&[], &ids) && !chat.allows(&["say"], &ids[..ids.len() - 1])
-        );
-
-        let read = reply::read(chat.dialect, &chat.tokenizer.decode(&ids), Finish::Stop);
-        assert_eq!((read.text.as_str(), read.calls, read.broken_call), ("Let me <see>.", awkward_calls(), false));
-        let cut = reply::read(chat.dialect, &chat.tokenizer.decode(&ids), Finish::Length);
-        assert!(cut.calls.is_empty() && cut.broken_call);
-    }
 }
 
 #[test]
@@ -151,7 +133,7 @@ fn a_tool_with_a_broken_schema_is_named_and_the_others_work() {
 fn only_the_text_before_a_call_is_shown() {
     for (text, expected) in [("a < b 🦀<tool_call>[{", "a < b 🦀"), ("x <tool_ca", "x <tool_ca"), ("<<tool_call>", "<")]
     {
-        let mut visible = VisibleText::default();
+        let mut visible = VisibleText::until([dialect::Opening::Mark(dialect::OPEN)]);
         let shown: String = text.bytes().map(|byte| visible.push(&[byte])).collect();
         assert_eq!(shown + &visible.finish(), expected);
     }
@@ -219,12 +201,13 @@ fn a_step_can_narrow_a_schema_and_dictate_the_answer_and_the_thought() {
                 let mut markup = chat.tokenizer.escape(text);
                 let call = said.map(|said| Call { name: "say".into(), arguments: json!({"text": said}) });
                 markup.push(&chat.dialect.write(call.as_slice(), &chat.tokenizer));
-                let constraints = Constraints { answer, thought, ..Constraints::free(&narrowed, 1, &GO_ON) };
+                let constraints =
+                    Constraints { answer: answer.clone(), thought, ..Constraints::free(&narrowed, 1, &GO_ON) };
                 u8::from(chat.allows_under(&constraints, &chat.tokenizer.encode(&markup).unwrap()))
             })
         };
         assert_eq!(allowed(Answer::Any, Thought::Optional), [1, 1, 1, 1, 0]);
-        assert_eq!(allowed(Answer::Only("Done."), Thought::Never), [1, 0, 1, 0, 0]);
+        assert_eq!(allowed(Answer::only("Done."), Thought::Never), [1, 0, 1, 0, 0]);
         assert_eq!(allowed(Answer::Never, Thought::Required), [0, 0, 0, 1, 0]);
     }
 }
@@ -235,7 +218,7 @@ fn a_bias_decides_between_a_dictated_answer_and_a_call() {
     chat.conversation.append(Message::User("Say hello.".into())).unwrap();
     for (answer_bias, expected) in [(99.0, "No."), (-99.0, "")] {
         let constraints = Constraints {
-            answer: Answer::Only("No."),
+            answer: Answer::only("No."),
             answer_bias,
             thought: Thought::Never,
             ..Constraints::free(&tools, 8, &GO_ON)
@@ -248,7 +231,7 @@ fn a_bias_decides_between_a_dictated_answer_and_a_call() {
 fn a_reply_that_is_all_dictated_still_leaves_its_prompt_in_the_cache() {
     let mut chat = Chat::new(engine(), DialectName::Smollm2, &say(), Sampling::default());
     chat.conversation.append(Message::User("Say hello.".into())).unwrap();
-    let dictated = Constraints { answer: Answer::Only("No."), ..Constraints::free(&[], 8, &GO_ON) };
+    let dictated = Constraints { answer: Answer::only("No."), ..Constraints::free(&[], 8, &GO_ON) };
     assert_eq!(chat.conversation.reply(&dictated, &mut |_| Ok(())).unwrap().0.text, "No.");
     let usage = chat.reply(Answer::Any, 1).1;
     assert_eq!(usage.reused_tokens + 1, usage.prompt_tokens);
@@ -264,57 +247,13 @@ fn a_question_aside_keeps_its_form_and_leaves_the_transcript_cached() {
     let mut ask = |form: Form| {
         chat.conversation.ask(&Question { brief: &brief, text: "a dog", form, max_tokens: 40 }, &GO_ON).unwrap()
     };
-    assert_eq!(ask(Form::Between("[", "]")).0.unwrap(), "a dog");
-    let (choice, usage) = ask(Form::Choice("It is a", &["dog", "submarine"]));
+    assert_eq!(ask(Form::Between("[".into(), "]".into())).0.unwrap(), "a dog");
+    let (choice, usage) = ask(Form::choice("It is a", &["dog", "submarine"]));
     assert!(choice.unwrap() == "dog" && usage.reused_tokens + 1 >= usage.prompt_tokens);
-    assert_eq!(ask(Form::Cuts(&["one", " two", "，三"])).0.unwrap().replace(['\n', '-', ' '], ""), "onetwo，三");
+    assert_eq!(
+        ask(Form::Cuts(["one", " two", "，三"].map(Into::into).into())).0.unwrap().replace(['\n', '-', ' '], ""),
+        "onetwo，三"
+    );
     let again = chat.reply(Answer::Any, 8);
     assert!(again.0 == first.0 && again.1.reused_tokens + 1 >= again.1.prompt_tokens);
-}
-
-/// Samples `count` calls hot, and checks each finished one with a validator that the product doesn't use.
-fn sample_calls(count: usize) {
-    let schemas: Vec<Value> = serde_json::from_str(include_str!("../../tests/fixtures/schemas.json")).unwrap();
-    let hot = Sampling { temperature: 1.5, ..Sampling::default() };
-    let samplings = [
-        hot,
-        Sampling { top_k: 20, ..hot },
-        Sampling { top_p: 0.8, repeat_penalty: 1.3, ..hot },
-        Sampling { min_p: 0.05, ..hot },
-    ];
-    let (mut sampled, mut finished) = (0, 0);
-    for (index, schema) in schemas.iter().enumerate() {
-        let (mut compiler, mut compiled) = (boon::Compiler::new(), boon::Schemas::new());
-        compiler.enable_format_assertions();
-        compiler.add_resource("schema.json", schema.clone()).unwrap();
-        let id = compiler.compile("schema.json", &mut compiled).unwrap();
-        let sampling = Sampling { seed: index as u64, ..samplings[index / 2 % 4] };
-        let mut chat = Chat::new(engine(), DIALECTS[index % 2], &[tool("act", schema.clone())], sampling);
-        assert_eq!(chat.warnings, [""; 0]);
-        chat.conversation.append(Message::User("Call act once.".into())).unwrap();
-        for _ in 0..count.div_ceil(schemas.len()) {
-            let (reply, _) = chat.reply(Answer::Never, 200);
-            sampled += 1;
-            if reply.finish == Finish::Stop {
-                finished += 1;
-                assert!(!reply.calls.is_empty(), "{}", chat.tokenizer.decode(&reply.sampled.unwrap().ids));
-            }
-            for call in reply.calls {
-                assert!(call.name == "act" && compiled.validate(&call.arguments, id).is_ok(), "{call:?} for {schema}");
-            }
-        }
-    }
-    println!("{finished} of {sampled} replies were finished, and all their calls were valid");
-    assert!(finished * 2 > sampled);
-}
-
-#[test]
-fn calls_sampled_hot_are_valid() {
-    sample_calls(60);
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn a_thousand_calls_sampled_hot_are_valid() {
-    sample_calls(1000);
 }

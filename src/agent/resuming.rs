@@ -1,0 +1,93 @@
+//! Takes up a session from its journal, so that nothing that it did is done twice.
+
+use super::halt::HandBack;
+use super::ledger::are_alike;
+use super::run::Run;
+use super::{Agent, prompt};
+use crate::config::Allow;
+use crate::policy::Verdict;
+use crate::protocol::{Call, Event, Outcome, Status, ToolResult};
+use anyhow::Result;
+use std::collections::VecDeque;
+
+/// A call of an unfinished task.
+pub struct Earlier {
+    id: String,
+    call: Call,
+    /// Nothing, if it is not known whether it ran.
+    result: Option<ToolResult>,
+}
+
+impl Agent {
+    /// Nothing is run again.
+    pub fn restore(&mut self, events: &[Event]) -> Result<()> {
+        let (mut unannounced, mut unanswered) = (VecDeque::new(), Vec::new());
+        for event in events {
+            match event {
+                Event::Reply(reply) => unannounced = reply.calls.clone().into(),
+                Event::ToolCall { id, call } => {
+                    self.calls += 1;
+                    unannounced.pop_front();
+                    unanswered.push(id.clone());
+                    self.earlier.push(Earlier { id: id.clone(), call: call.clone(), result: None });
+                }
+                Event::ToolResult { id, result } => {
+                    unanswered.retain(|other| other != id);
+                    let earlier = self.earlier.iter_mut().rfind(|earlier| earlier.id == *id);
+                    earlier.into_iter().for_each(|earlier| {
+                        earlier.result = (result.content != prompt::UNKNOWN_RESULT).then(|| result.clone())
+                    });
+                }
+                Event::Done { outcome: Outcome::Answered, .. } => self.earlier.clear(),
+                Event::Done { outcome: Outcome::Escalated, .. } => {
+                    self.earlier.retain(|earlier| earlier.result.is_some())
+                }
+                _ => {}
+            }
+            self.apply(event)?;
+        }
+        for id in unanswered {
+            self.record(&Event::ToolResult { id, result: ToolResult::new(Status::Error, prompt::UNKNOWN_RESULT) })?;
+        }
+        for call in unannounced {
+            self.calls += 1;
+            let id = format!("c{}", self.calls);
+            self.record(&Event::ToolCall { id: id.clone(), call })?;
+            self.record(&Event::ToolResult { id, result: ToolResult::new(Status::Denied, prompt::STOPPED) })?;
+        }
+        Ok(())
+    }
+
+    /// A new task may well ask for what has been done once.
+    pub(super) fn forget_finished_calls(&mut self) {
+        self.earlier.retain(|earlier| earlier.result.is_none());
+    }
+}
+
+impl Run<'_> {
+    /// The result that a call had before the session was taken up, or a hand-back if it may have run and the user doesn't want it again.
+    pub fn repeat_of_earlier(&mut self, call: &Call) -> Option<(ToolResult, Option<HandBack>)> {
+        let needs = self.agent.toolbox.needs(&call.name).filter(|needs| *needs > Allow::Read)?;
+        let index = self.agent.earlier.iter().rposition(|earlier| are_alike(&earlier.call, call))?;
+        if let Some(result) = &self.agent.earlier[index].result {
+            // After a change, a command may well say something new.
+            let holds = result.status == Status::Ok && (needs == Allow::Edit || self.tracker.changes().is_empty());
+            return holds.then(|| (result.clone(), None));
+        }
+        let question = format!("{} may have run before the session broke off. Run it again?", call.describe(200));
+        if self.agent.policy.ask(&question) == Verdict::Approved {
+            self.agent.earlier.remove(index);
+            return None;
+        }
+        let missing = format!("your word on whether {} took effect", call.describe(80));
+        let hand_back = HandBack::new(
+            "a call may have run before the session broke off",
+            missing,
+            "look, and then ask for it again if need be",
+        );
+        Some((
+            ToolResult::new(Status::Denied, "this was not done, because it may have been done already"),
+            Some(hand_back),
+        ))
+    }
+}

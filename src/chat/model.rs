@@ -1,0 +1,242 @@
+//! The model in this process, with its template and dialect.
+
+use super::dialect::{self, Dialect};
+use super::local::LocalConversation;
+use super::reasoning::Reasoning;
+use super::reply::{self, CallRules};
+use super::turns::Turns;
+use super::{Brief, Constraints, Template};
+use crate::config::DialectName;
+use crate::engine::{Engine, Generation, Matcher, Request, Sampler, Transcript};
+use crate::protocol::{Reply, Sampling, Setting, ToolSpec, Usage};
+use anyhow::Result;
+use sconce_models::tokenizer::{Markup, Tokenizer};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub const SIGNATURES_PLACE: &str = "{{ signatures }}";
+const TOOLS_PLACE: &str = "{{ tools }}";
+
+#[derive(Clone, Copy, Default)]
+pub struct ChatOptions {
+    /// By default, the model's own.
+    pub dialect: Option<DialectName>,
+    /// The most tokens of reasoning before a reply. Zero turns it off.
+    pub reasoning_tokens: usize,
+}
+
+/// A loaded model. Its conversations share its cache.
+#[derive(Clone)]
+pub struct LocalModel {
+    pub(super) engine: Rc<RefCell<Engine>>,
+    pub(super) tokenizer: Arc<Tokenizer>,
+    template: Rc<Template>,
+    /// With reasoning off, for questions asked aside.
+    direct_template: Rc<Template>,
+    pub(super) dialect: &'static dyn Dialect,
+    /// Whether that is the template's own.
+    is_native: bool,
+    pub(super) reasoning: Option<Reasoning>,
+    /// Zero, if the model doesn't reason or is not to.
+    pub reasoning_tokens: usize,
+    pub(super) encoding: String,
+}
+
+impl LocalModel {
+    pub fn new(engine: Engine, options: ChatOptions) -> Result<Self> {
+        let tokenizer = Arc::clone(engine.tokenizer());
+        let (own, reasoning) = (dialect::detect(&tokenizer), Reasoning::of(&tokenizer));
+        let (dialect, direct) = (dialect::named(options.dialect.unwrap_or(own)), Template::of(&tokenizer, false)?);
+        // A template that neither has a switch for reasoning nor begins a block only tidies those of other models.
+        let first_prompt = tokenizer.encode(&direct.opening(None, &[], &Markup::trusted("?"))?)?;
+        let has_switch = tokenizer.chat_template().is_some_and(|template| template.contains("enable_thinking"));
+        let reasoning = reasoning.filter(|kind| has_switch || kind.is_open(&first_prompt, &tokenizer));
+        let reasoning_tokens = reasoning.map_or(0, |_| options.reasoning_tokens);
+        Ok(Self {
+            engine: Rc::new(RefCell::new(engine)),
+            template: Rc::new(Template::of(&tokenizer, reasoning_tokens > 0)?),
+            direct_template: Rc::new(direct),
+            dialect,
+            is_native: options.dialect.is_none_or(|chosen| chosen == own),
+            reasoning,
+            reasoning_tokens,
+            encoding: encoding_name(&tokenizer, dialect),
+            tokenizer,
+        })
+    }
+
+    /// The part of a setting that the model decides.
+    pub fn setting(&self) -> Setting {
+        let engine = &mut *self.engine.borrow_mut();
+        Setting {
+            sconce: env!("CARGO_PKG_VERSION").into(),
+            device: engine.model().device().name().into(),
+            cache_type: format!("{:?}", engine.cache_type).to_lowercase(),
+            context: engine.context(),
+            dialect: self.dialect.name().into(),
+            reasoning_tokens: self.reasoning_tokens,
+            ..Setting::default()
+        }
+    }
+
+    pub(super) fn call_rules(&self, tool: &ToolSpec, index: usize) -> Result<CallRules> {
+        CallRules::new(
+            self.engine.borrow_mut().grammars()?,
+            self.dialect,
+            self.dialect.syntax(&self.tokenizer),
+            tool,
+            index,
+        )
+    }
+
+    pub(super) fn skip_reasoning(&self, prompt: &[u32]) -> Result<Vec<u32>> {
+        Reasoning::skip(self.reasoning, prompt, &self.tokenizer)
+    }
+
+    /// The tools are declared by the template or after `instructions`, or where those say `{{ tools }}`, or in brief at `{{ signatures }}`.
+    /// A tool whose schema is unusable is left out, and `warn` is told.
+    pub fn converse(
+        &self,
+        sampling: Sampling,
+        instructions: &str,
+        tools: &[ToolSpec],
+        mut warn: impl FnMut(String),
+    ) -> Result<LocalConversation> {
+        let mut declared = Vec::new();
+        for tool in tools {
+            match self.call_rules(tool, declared.len()) {
+                Ok(rules) => {
+                    if let Some(reason) = &rules.relaxed {
+                        let name = &tool.name;
+                        warn(format!(
+                            "the tool `{name}` is only partly constrained ({reason}); its calls are checked afterwards"
+                        ));
+                    }
+                    declared.push(rules);
+                }
+                Err(error) => warn(format!("{error:#}")),
+            }
+        }
+        let is_brief = instructions.contains(SIGNATURES_PLACE);
+        let (before, after) = instructions
+            .split_once(if is_brief { SIGNATURES_PLACE } else { TOOLS_PLACE })
+            .unwrap_or((instructions, ""));
+        let mut system = self.tokenizer.escape(before.trim_end());
+        let specs: Vec<_> = declared.iter().map(|rules| rules.tool.clone()).collect();
+        let functions: Vec<_> =
+            specs.iter().map(|tool| escaped(&dialect::as_function(tool), &self.tokenizer)).collect();
+        let by_template = self.is_native && before.len() == instructions.len() && self.template.declares(&functions);
+        if !declared.is_empty() && !by_template {
+            let signatures =
+                || self.tokenizer.escape(specs.iter().map(ToolSpec::signature).collect::<String>().trim_end());
+            system.push_trusted("\n\n").push(&if is_brief {
+                signatures()
+            } else {
+                self.dialect.declare(&specs, &self.tokenizer)
+            });
+        }
+        system.push(&self.tokenizer.escape(after));
+        let mut turns = Turns::new(&self.tokenizer, &self.template, system);
+        turns.tools = if by_template { functions.into() } else { Rc::default() };
+        turns.end_of_calls = self.dialect.end_of_calls().filter(|_| self.is_native);
+        Ok(LocalConversation::new(self.clone(), sampling, declared, turns))
+    }
+
+    /// One reply under the caller's own system prompt, with no grammar: what a client of a plain server gets.
+    /// The tools go where it says `{{ tools }}`.
+    pub fn reply_unconstrained(
+        &self,
+        system: &str,
+        user: &str,
+        sampling: Sampling,
+        constraints: &Constraints,
+    ) -> Result<(Reply, Usage)> {
+        let system =
+            system.trim_end().replace(TOOLS_PLACE, dialect::tool_list(constraints.tools, &self.tokenizer).as_str());
+        let prompt = Turns::new(&self.tokenizer, &self.direct_template, Markup::trusted(system)).prompt_with(user)?;
+        let sampler = &mut Sampler::new(sampling);
+        let generation = self.generate(Request::new(&prompt, constraints.max_tokens, sampler, constraints.stop))?;
+        Ok((
+            reply::read(
+                self.dialect,
+                self.dialect.spell(&generation.ids, &self.tokenizer).trim_end(),
+                generation.finish,
+                constraints.tools,
+            ),
+            generation.usage,
+        ))
+    }
+
+    pub(super) fn generate(&self, request: Request) -> Result<Generation> {
+        self.engine.borrow_mut().generate(request, &mut |_| Ok(()))
+    }
+
+    pub(super) fn compile(&self, lark: &str) -> Result<Matcher> {
+        self.engine.borrow_mut().grammars()?.compile(lark)
+    }
+
+    pub fn context(&self) -> usize {
+        self.engine.borrow().context()
+    }
+
+    pub(super) fn open_brief(&self, brief: &Brief) -> Result<(Turns, Arc<Transcript>)> {
+        let mut turns = Turns::new(&self.tokenizer, &self.direct_template, self.tokenizer.escape(&brief.instructions));
+        for (question, answer) in &brief.examples {
+            turns.say(self.tokenizer.escape(question));
+            turns.settle(
+                &[self.skip_reasoning(&turns.prompt()?)?, self.tokenizer.encode_text(answer)?].concat(),
+                Vec::new(),
+            )?;
+        }
+        let identity = Arc::new(Transcript { session: None, preamble: turns.prefix()? });
+        Ok((turns, identity))
+    }
+
+    /// The tokens of a reply that follows `turns`.
+    pub(super) fn reply_tokens(&self, reply: Reply, turns: &Turns) -> Result<Vec<u32>> {
+        let known = |id: &u32| (*id as usize) < self.tokenizer.vocab_size();
+        if let Some(sampled) =
+            reply.sampled.filter(|sampled| sampled.encoding == self.encoding && sampled.ids.iter().all(known))
+        {
+            return Ok(sampled.ids);
+        }
+        let mut markup = self.tokenizer.escape(&reply.text);
+        if !reply.calls.is_empty() {
+            markup.push_trusted(if reply.text.is_empty() { "" } else { "\n" });
+            markup.push(&self.dialect.write(&reply.calls, &self.tokenizer));
+        }
+        let closing = if self.reasoning.is_some() { self.skip_reasoning(&turns.prompt()?)? } else { Vec::new() };
+        Ok([closing, self.tokenizer.encode(&markup)?].concat())
+    }
+}
+
+/// The prompt for a reply to `text` with no system prompt, tools or reasoning.
+pub fn direct_prompt(tokenizer: &Tokenizer, text: &str) -> Result<Vec<u32>> {
+    let prompt =
+        tokenizer.encode_start(&Template::of(tokenizer, false)?.opening(None, &[], &tokenizer.escape(text))?)?;
+    let closing = Reasoning::skip(Reasoning::of(tokenizer), &prompt, tokenizer)?;
+    Ok([prompt, closing].concat())
+}
+
+/// Makes every string of a tool's description plain text.
+fn escaped(value: &Value, tokenizer: &Tokenizer) -> Value {
+    let plain = |text: &str| tokenizer.escape(text).as_str().to_owned();
+    match value {
+        Value::String(text) => plain(text).into(),
+        Value::Array(items) => items.iter().map(|item| escaped(item, tokenizer)).collect(),
+        Value::Object(members) => members.iter().map(|(key, value)| (plain(key), escaped(value, tokenizer))).collect(),
+        other => other.clone(),
+    }
+}
+
+fn encoding_name(tokenizer: &Tokenizer, dialect: &dyn Dialect) -> String {
+    let mut hash = Sha256::new();
+    for piece in (0..tokenizer.vocab_size() as u32).map(|id| tokenizer.piece(id)) {
+        hash.update((piece.len() as u32).to_le_bytes());
+        hash.update(piece);
+    }
+    format!("{}-{}", dialect.name(), crate::files::hex(&hash.finalize()[..6]))
+}

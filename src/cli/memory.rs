@@ -1,0 +1,232 @@
+//! `sconce memory`, and how the agent gets at the memory.
+
+use super::args::{MemoryCommand, NetworkArgs, ScopeArgs};
+use super::print::{self, DIM, row};
+use super::progress::Bars;
+use super::setup::Setup;
+use crate::agent::LongTerm;
+use crate::config::MemoryMode;
+use crate::files;
+use crate::hub::Reporter;
+use crate::journal::Sessions;
+use crate::memory::{Entry, Ingested, Kind, Memory, Method};
+use crate::policy::Workspace;
+use crate::units::{brief, count};
+use anyhow::{Context, Result, ensure};
+use sconce_models::catalog;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+const BY_KEYWORD: &str = "said that search is by keyword";
+
+impl Setup {
+    /// `elsewhere` is a folder for a memory that is not the user's. The agent never pulls the embedding model.
+    pub fn long_term(&self, mode: MemoryMode, elsewhere: Option<PathBuf>) -> Option<LongTerm> {
+        let (embedders, entry, is_own) = (self.embedders(), &catalog::embedders()[0], elsewhere.is_none());
+        let load = move |memory: &Memory| {
+            if embedders.find(entry).is_none() {
+                if is_own && memory.is_news(BY_KEYWORD) {
+                    print::aside_line(
+                        DIM,
+                        "Memory is searched by keyword. `sconce memory search` fetches a model to search by meaning too.",
+                    );
+                }
+                return None;
+            }
+            embedders.obtain(entry, true, &Bars::default()).map_err(|error| warn_of_keywords(&error)).ok().map(Rc::new)
+        };
+        let (path, sessions) = elsewhere.map_or_else(
+            || (self.home.memory(), self.sessions()),
+            |folder| (folder.join("memory.db"), Sessions(folder)),
+        );
+        let warn = |error: anyhow::Error| print::warning(&format!("{error:#}"));
+        (mode != MemoryMode::Off).then(|| LongTerm::new(mode, path, sessions, Box::new(load), Box::new(warn)))
+    }
+
+    fn memory_with_embedder(&self, network: &NetworkArgs) -> Result<Memory> {
+        let mut memory = Memory::open(&self.home.memory())?;
+        match self.embedders().obtain(&catalog::embedders()[0], self.is_offline(network), &Bars::default()) {
+            Ok(embedder) => memory.embedder = Some(Rc::new(embedder)),
+            Err(error) if memory.is_news("warned of the embedding model") => warn_of_keywords(&error),
+            Err(_) => {}
+        }
+        catch_up(&memory).map(|()| memory)
+    }
+}
+
+pub fn warn_of_keywords(error: &anyhow::Error) {
+    print::warning(&format!("search is by keyword only, for want of the embedding model: {error:#}"));
+}
+
+pub fn catch_up(memory: &Memory) -> Result<()> {
+    let bars = Bars::default();
+    let outcome = memory.catch_up(usize::MAX, |done, total| {
+        if done == 0 {
+            bars.begin(&format!("Embedding {}", count(total, "text")), total as u64, false);
+        }
+        bars.advance(done as u64);
+    });
+    bars.end();
+    outcome
+}
+
+fn scope(folder: &Path) -> Result<String> {
+    Ok(Workspace::new(folder)?.root().to_string_lossy().into())
+}
+
+impl ScopeArgs {
+    fn scope(&self) -> Result<Option<String>> {
+        self.workspace.as_deref().map(scope).transpose()
+    }
+}
+
+pub fn run(setup: &Setup, command: MemoryCommand) -> Result<()> {
+    let plain = || Memory::open(&setup.home.memory());
+    match command {
+        MemoryCommand::Add { text, replaces, scope, network } => {
+            let entry = Entry::new(&text, scope.scope()?.as_deref(), "user");
+            entry.check()?;
+            let added = setup.memory_with_embedder(&network)?.add(entry, &replaces)?;
+            if added.was_known {
+                print::aside_line(DIM, "That was known already.");
+            }
+            added
+                .superseded
+                .iter()
+                .for_each(|old| print::aside_line(DIM, &format!("It supersedes {}: {}", old.id, old.text)));
+            print::line(&added.entry.id.to_string())
+        }
+        MemoryCommand::Search { query, limit, json, network } => {
+            search(&setup.memory_with_embedder(&network)?, &query, limit.0, json)
+        }
+        MemoryCommand::List { documents: true, json: true } => print::json(&plain()?.documents()?),
+        MemoryCommand::List { documents: false, json: true } => print::json(&plain()?.list()?),
+        MemoryCommand::List { documents: true, .. } => {
+            let rows = plain()?.documents()?.into_iter().map(|document| {
+                row![document.passages, document.workspace.as_deref().unwrap_or("everywhere"), document.path]
+            });
+            print::listing(row!["PASSAGES", "SCOPE", "DOCUMENT"], rows, "No document has been ingested.")
+        }
+        MemoryCommand::List { .. } => {
+            let row = |entry: Entry| {
+                let state = entry.superseded.map_or(String::new(), |_| {
+                    entry.superseded_by.map_or("[superseded] ".into(), |id| format!("[superseded by {id}] "))
+                });
+                row![
+                    entry.id,
+                    entry.created.strftime("%F"),
+                    entry.source,
+                    entry.workspace.as_deref().unwrap_or("everywhere"),
+                    state + &entry.text.replace('\n', " ")
+                ]
+            };
+            print::listing(
+                row!["ID", "DATE", "SOURCE", "SCOPE", "MEMORY"],
+                plain()?.list()?.into_iter().map(row),
+                "Nothing is remembered yet.",
+            )
+        }
+        MemoryCommand::Forget { what } => forget(&plain()?, &what, &setup.sessions()),
+        MemoryCommand::Export { file } => match file.filter(|file| file != "-") {
+            None => print::out(&plain()?.export()?),
+            Some(file) => files::write_privately(&std::path::absolute(&file)?, plain()?.export()?.as_bytes())
+                .with_context(|| format!("can't write {}", file.display())),
+        },
+        MemoryCommand::Import { file, network } => {
+            let failed = || format!("nothing was imported from {}", file.display());
+            let text = if file == Path::new("-") {
+                super::input::piped(true)?.unwrap_or_default()
+            } else {
+                files::read_text(&file).with_context(failed)?
+            };
+            let [new, all] = plain()?.import(&text).with_context(failed)?;
+            print::aside_line(DIM, &format!("Imported {new} of {all}; the rest were known."));
+            setup.memory_with_embedder(&network).map(drop)
+        }
+        MemoryCommand::Ingest { paths, scope, network } => {
+            let found = paths.iter().map(|path| Memory::documents_at(path)).collect::<Result<Vec<_>>>()?.concat();
+            ingest(&setup.memory_with_embedder(&network)?, &paths, &found, scope.scope()?.as_deref())
+        }
+    }
+}
+
+fn search(memory: &Memory, query: &str, most: usize, as_json: bool) -> Result<()> {
+    let (query, here) = (memory.query(query)?, scope(Path::new("."))?);
+    let of_kind = |kind: Kind| memory.search(&query, kind, Some(&here), Method::Both, most);
+    let mut hits = [of_kind(Kind::Memory)?, of_kind(Kind::Passage)?].concat();
+    hits.sort_by(|one, other| other.score.total_cmp(&one.score));
+    hits.truncate(most);
+    if as_json {
+        return print::json(&hits);
+    }
+    let rows = hits.iter().map(|hit| {
+        let origin = hit.entry.origin().map_or(String::new(), |origin| format!("[{origin}] "));
+        row![
+            hit.entry.id,
+            format!("{:.2}", hit.score),
+            if hit.relevant { "yes" } else { "no" },
+            origin + &brief(&hit.entry.text.replace('\n', " "), 300)
+        ]
+    });
+    print::listing(row!["ID", "SCORE", "RELEVANT", "TEXT"], rows, "Nothing matches.")
+}
+
+fn forget(memory: &Memory, what: &[String], sessions: &Sessions) -> Result<()> {
+    let (ids, paths): (Vec<_>, Vec<_>) = what.iter().partition(|word| word.parse::<i64>().is_ok());
+    let forgotten = memory.forget(&ids.iter().filter_map(|id| id.parse().ok()).collect::<Vec<_>>())?;
+    for entry in &forgotten {
+        print::aside_line(DIM, &format!("Forgot {}: {}", entry.id, brief(&entry.text, 100)));
+    }
+    let mentioning = sessions.mentioning(&forgotten.iter().map(|entry| entry.text.as_str()).collect::<Vec<_>>())?;
+    if !mentioning.is_empty() {
+        print::warning(&format!(
+            "past sessions still hold those words; to erase them too, run `sconce session rm {}`",
+            mentioning.join(" ")
+        ));
+    }
+    for given in paths {
+        let root = Path::new(given).canonicalize().or_else(|_| std::path::absolute(given))?;
+        let erased = memory.forget_documents(|path| path.starts_with(&root))?;
+        ensure!(
+            erased > 0,
+            "`{given}` is neither a memory's id nor an ingested path; see `sconce memory list --documents`"
+        );
+        print::aside_line(DIM, &format!("Forgot {}", count(erased, "document")));
+    }
+    Ok(())
+}
+
+fn ingest(memory: &Memory, roots: &[PathBuf], documents: &[PathBuf], scope: Option<&str>) -> Result<()> {
+    let (mut unchanged, mut failed) = (0, 0);
+    for (number, path) in (1..).zip(documents) {
+        match memory.ingest(path, scope) {
+            Ok(Ingested::Unchanged) => unchanged += 1,
+            Ok(Ingested::Indexed { passages, new }) => print::aside_line(
+                DIM,
+                &format!(
+                    "[{number}/{}] {}: {}, {new} new",
+                    documents.len(),
+                    path.display(),
+                    count(passages, "passage")
+                ),
+            ),
+            Err(error) => {
+                failed += 1;
+                print::warning(&format!("{} is left out: {error:#}", path.display()));
+            }
+        }
+    }
+    let roots: Vec<_> = roots.iter().filter_map(|root| root.canonicalize().ok()).collect();
+    let gone = memory.forget_documents(|path| roots.iter().any(|root| path.starts_with(root)) && !path.exists())?;
+    catch_up(memory)?;
+    ensure!(documents.len() + gone > 0, "there is no text, Markdown, HTML or PDF file there");
+    print::aside_line(
+        DIM,
+        &format!(
+            "{} indexed, {unchanged} unchanged, {gone} gone",
+            count(documents.len() - unchanged - failed, "document")
+        ),
+    );
+    ensure!(failed == 0, "{} could not be read", count(failed, "file"));
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! `sconce session replay`.
+
+use crate::agent::prompt;
+use crate::agent::replay::{Difference, Replay, replay};
+use crate::chat::{ChatOptions, LocalModel};
+use crate::cli::args::{ModelArgs, ReplayArgs};
+use crate::cli::assembly::read_system_prompt;
+use crate::cli::setup::Setup;
+use crate::cli::{interrupt, print};
+use crate::config::{CacheTypeName, DialectName, Positive, Scaffolding, Technique};
+use crate::hub::ModelName;
+use crate::journal::Session;
+use crate::protocol::{Outcome, Sampling, Setting};
+use crate::units::count;
+use anyhow::Result;
+use clap::ValueEnum;
+use serde_json::json;
+
+pub fn run(setup: &Setup, session: &Session, args: &ReplayArgs) -> Result<Outcome> {
+    let system = args.system.as_deref().map(read_system_prompt).transpose()?;
+    let open = |recorded: &Setting| {
+        let mut setting = recorded.clone();
+        if system.is_some() {
+            setting.instructions = prompt::instructions(system.as_deref(), &Scaffolding::named(&recorded.scaffolding));
+        }
+        let sampling = &args.model.sampling;
+        // Only flags change a replay: the config may have changed since.
+        let unconfigured = Setup { config: Default::default(), home: setup.home.clone() };
+        setting.sampling = Sampling {
+            seed: sampling.seed.unwrap_or(recorded.sampling.seed),
+            ..unconfigured.sampling(sampling, recorded.sampling)
+        };
+        prompt::open(&load(setup, &args.model, recorded)?, &setting, None, |text| print::warning(&text))
+    };
+    let (replayed, was_stopped) =
+        interrupt::during(|stop| (replay(&session.events, args.all, stop, open), interrupt::requested()));
+    let Replay { compared, differences } = replayed?;
+    if was_stopped {
+        return Ok(Outcome::Interrupted);
+    }
+    if args.json {
+        print::json(
+            &json!({"session": session.header.id, "identical": differences.is_empty(), "compared": compared, "differences": differences}),
+        )?;
+    } else if differences.is_empty() {
+        print::line(&format!("The replay is identical: {} compared.", count(compared, "output")))?;
+    } else {
+        for Difference { task, step, question, recorded, replayed } in &differences {
+            let what =
+                question.as_ref().map_or("its reply".into(), |question| format!("the `{question}` question before it"));
+            let [recorded, replayed] = [recorded, replayed].map(|text| text.replace('\n', "\n            "));
+            print::line(&format!(
+                "Task {task}, step {step} differs, in {what}:\n  recorded: {recorded}\n  replayed: {replayed}"
+            ))?;
+        }
+    }
+    Ok(Outcome::Answered)
+}
+
+/// As it was, but for what the flags say. Nothing is saved to the cache on disk.
+fn load(setup: &Setup, given: &ModelArgs, recorded: &Setting) -> Result<LocalModel> {
+    let (mut args, name) = (given.clone(), ModelName::parse(given.model.as_ref().unwrap_or(&recorded.model))?);
+    let is_same = name.to_string() == recorded.model;
+    args.runtime.without.get_or_insert_default().push(Technique::DiskCache);
+    if is_same {
+        args.runtime.ctx.get_or_insert(Positive(recorded.context));
+        args.runtime.cache_type = args.runtime.cache_type.or(CacheTypeName::from_str(&recorded.cache_type, true).ok());
+    }
+    let dialect = DialectName::from_str(&recorded.dialect, true).ok().filter(|_| is_same);
+    LocalModel::new(setup.engine(&name, &args)?, ChatOptions { dialect, reasoning_tokens: recorded.reasoning_tokens })
+}

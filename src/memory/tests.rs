@@ -1,0 +1,183 @@
+use super::*;
+use crate::testing::Scratch;
+
+fn add(memory: &Memory, text: &str) -> Added {
+    memory.add(Entry::new(text, None, "user"), &[]).unwrap()
+}
+
+fn found(memory: &Memory, query: &str, kind: Kind, workspace: Option<&str>) -> Vec<Entry> {
+    let hits = memory.search(&memory.query(query).unwrap(), kind, workspace, Method::Both, 5).unwrap();
+    hits.into_iter().map(|hit| hit.entry).collect()
+}
+
+#[test]
+fn a_query_is_only_ever_text_in_any_script() {
+    let memory = Memory::temporary().unwrap();
+    let texts =
+        ["Ticket OPS-4412 is about the \"near\" cache.", "Ticket OPS-4413 is closed.", "我对花生过敏。", "ฉันชอบกาแฟดำ"];
+    texts.iter().for_each(|text| _ = add(&memory, text));
+    for (query, index) in
+        [("ops-4413", 1), ("NEAR(\"cache", 0), ("terms:cache* -x ^'", 0), ("花生", 2), ("กาแฟ", 3), ("caches", 0)]
+    {
+        assert_eq!(found(&memory, query, Kind::Memory, None)[0].text, texts[index], "{query}");
+    }
+    for query in ["", "\"", "AND OR", "*", "\0", "'; DROP TABLE entries; --", "\u{301}"] {
+        assert_eq!(found(&memory, query, Kind::Memory, None), [], "{query}");
+    }
+}
+
+#[test]
+fn a_newer_memory_supersedes_only_one_on_its_subject() {
+    let replaced = [
+        ("I prefer window seats.", "No more window seats."),
+        ("I prefer window seats on flights.", "I now prefer aisle seats on flights."),
+        ("I like coffee.", "I don't like coffee any more."),
+        ("I live in Bern.", "I moved to Basel."),
+        ("My favourite colour is green.", "My favourite colour is dark blue."),
+        ("The staging server listens on port 8080.", "The staging server listens on port 9090."),
+        ("Always use tabs for indentation.", "Use spaces for indentation instead of tabs."),
+        ("The standup is on Monday.", "The standup is on Thursday."),
+        ("我喜欢靠窗的座位。", "我不再喜欢靠窗的座位。"),
+    ];
+    let both = [
+        ("The staging server listens on port 8080.", "The billing server listens on port 9090."),
+        ("I am allergic to peanuts.", "I am allergic to shellfish."),
+        ("Anna's birthday is in May.", "Ben's birthday is in June."),
+        ("I like coffee.", "I like tea."),
+        ("Anna likes jazz.", "Ben doesn't like jazz."),
+        ("Ticket OPS-4412 is closed.", "Ticket OPS-4413 is closed."),
+        ("I prefer window seats on trains.", "I prefer aisle seats on flights."),
+    ];
+    let is_wrong = |(old, new): &(&str, &str)| {
+        let memory = Memory::temporary().unwrap();
+        add(&memory, old);
+        let is_superseded = !add(&memory, new).superseded.is_empty();
+        assert_eq!(
+            (
+                memory.list().unwrap().len(),
+                found(&memory, old, Kind::Memory, None).iter().any(|entry| entry.text == *old)
+            ),
+            (2, !is_superseded)
+        );
+        is_superseded != replaced.contains(&(old, new))
+    };
+    assert_eq!(replaced.into_iter().chain(both).filter(is_wrong).collect::<Vec<_>>(), []);
+}
+
+#[test]
+fn a_workspace_s_memory_holds_only_inside_it() {
+    let memory = Memory::temporary().unwrap();
+    memory.add(Entry::new("We deploy with Nomad.", Some("/a/b"), "user"), &[]).unwrap();
+    assert_eq!(
+        [Some("/a/b/c"), Some("/a/bc"), None].map(|here| found(&memory, "deploy", Kind::Memory, here).len()),
+        [1, 0, 0]
+    );
+}
+
+#[test]
+fn forgetting_leaves_no_trace_in_the_file() {
+    let scratch = Scratch::with(&[("notes.txt", "The vault is behind the xylophone.")]);
+    let memory = Memory::open(&scratch.path("../m/memory.db")).unwrap();
+    let ids: Vec<_> = (0..40)
+        .map(|n| add(&memory, &format!("Locker {n} holds the {}.", if n == 7 { "zanzibar" } else { "coats" })).entry.id)
+        .collect();
+    memory.ingest(&scratch.path("notes.txt"), None).unwrap();
+    let holds = |word: &str| {
+        crate::files::entries(&scratch.path("../m"))
+            .unwrap()
+            .iter()
+            .any(|path| String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(word))
+    };
+    assert!(holds("anzibar") && holds("ylophon") && memory.forget(&[ids[7], 999]).is_err() && holds("anzibar"));
+    memory.forget(&[ids[7]]).unwrap();
+    memory.forget_documents(|_| true).unwrap();
+    assert!(!holds("anzibar") && !holds("ylophon") && holds("coats"));
+}
+
+#[test]
+fn secrets_are_refused_and_talk_of_them_is_not() {
+    let key = format!("Use ghp_{}.", "a1B2".repeat(9));
+    for text in [
+        "My password is hunter22.",
+        "the wifi 密码是 abc12345",
+        "db: postgres://me:s3cr3t@host/db",
+        "My card is 4111 1111 1111 1111",
+        &key,
+    ] {
+        assert!(secrets::holds_one(text) && secrets::redact(text).contains("[secret]"), "{text}");
+    }
+    for text in [
+        "My password is in the vault.",
+        "The token is refreshed hourly.",
+        "Commit 3f2a9c1d4e5b6a7f8091a2b3c4d5e6f708192a3b broke it.",
+    ] {
+        assert!(!secrets::holds_one(text), "{text}");
+    }
+}
+
+#[test]
+fn only_the_user_s_own_lasting_words_are_candidates() {
+    let of =
+        |words: &str| statements::candidates(words).into_iter().map(|statement| statement.text).collect::<Vec<_>>();
+    assert_eq!(
+        of("Remember that the VPN host is gw2. I prefer tabs, so fix a.py."),
+        ["the VPN host is gw2.", "I prefer tabs"]
+    );
+    for words in [
+        "Delete a.txt.",
+        "What do I prefer?",
+        "Write a note that says: I always lie.",
+        "Summarise\n```\nI prefer chaos.\n```",
+        "I need you to sort this.",
+    ] {
+        assert_eq!(of(words), [""; 0], "{words}");
+    }
+}
+
+#[test]
+fn each_kind_of_document_is_found_with_its_place_and_only_what_changed_is_redone() {
+    let page = "<html><script>var hidden;</script><h2>Valves</h2><p>Grease the <b>stem</b> &amp; seat.</p>";
+    let scratch = Scratch::with(&[
+        ("a.md", "# One\nAlpha.\n# Two\nBeta.\n"),
+        ("b.html", page),
+        ("c.bin", "\0"),
+        ("d.pdf", "%PDF-1.4 cut"),
+    ]);
+    std::fs::write(scratch.path("e.pdf"), include_bytes!("../../tests/fixtures/two-pages.pdf")).unwrap();
+    let memory = Memory::temporary().unwrap();
+    let paths = Memory::documents_at(&scratch.path("")).unwrap();
+    assert_eq!(
+        paths.iter().map(|path| memory.ingest(path, None).is_ok()).collect::<Vec<_>>(),
+        [true, true, false, true]
+    );
+    let origins = ["beta", "stem", "gasket", "hidden"]
+        .map(|word| found(&memory, word, Kind::Passage, None).first().and_then(Entry::origin).unwrap_or_default());
+    assert_eq!(origins, ["a.md, section \"Two\", line 4", "b.html, section \"Valves\"", "e.pdf, page 2", ""]);
+    assert_eq!(memory.ingest(&paths[0], None).unwrap(), Ingested::Unchanged);
+    std::fs::write(&paths[0], "# One\nAlpha.\n# Two\nGamma.\n").unwrap();
+    assert_eq!(memory.ingest(&paths[0], None).unwrap(), Ingested::Indexed { passages: 2, new: 1 });
+    assert_eq!(found(&memory, "beta", Kind::Passage, None), []);
+}
+
+#[test]
+fn version_1_of_the_database_and_of_an_export_open_whole_and_a_newer_one_is_refused_untouched() {
+    let (scratch, export) = (Scratch::with(&[]), include_str!("../../tests/fixtures/memory-export-v1.jsonl"));
+    let path = scratch.path("memory.db");
+    std::fs::write(&path, include_bytes!("../../tests/fixtures/memory-v1.db")).unwrap();
+    let (stored, imported) = (Memory::open(&path).unwrap(), Memory::temporary().unwrap());
+    assert_eq!([(); 2].map(|()| imported.import(export).unwrap()), [[3, 3], [0, 3]]);
+    assert_eq!([stored.export().unwrap(), imported.export().unwrap()], [export; 2]);
+    assert_eq!([Kind::Memory, Kind::Passage].map(|kind| found(&stored, "seats", kind, None).len()), [1, 1]);
+    assert!(
+        format!("{:#}", imported.import(&export.replace("\"version\":1", "\"version\":2")).unwrap_err())
+            .contains("version 2")
+    );
+    assert!(imported.import("{\"text\": \"New.\"}\n{").is_err() && imported.list().unwrap().len() == 3);
+
+    stored.database.execute_batch("PRAGMA user_version = 2").unwrap();
+    let before = std::fs::read(&path).unwrap();
+    assert!(
+        format!("{:#}", Memory::open(&path).err().unwrap()).contains("version 2")
+            && std::fs::read(&path).unwrap() == before
+    );
+}

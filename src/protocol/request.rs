@@ -1,0 +1,114 @@
+//! What a model was asked, in enough detail to ask it again.
+
+use super::{Reply, ToolSpec};
+use serde::{Deserialize, Serialize};
+
+/// Applied in the order of the fields, after the grammar's mask.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sampling {
+    pub repeat_penalty: f32,
+    /// Zero always takes the likeliest token.
+    pub temperature: f32,
+    /// Zero keeps all.
+    pub top_k: usize,
+    pub top_p: f32,
+    pub min_p: f32,
+    pub seed: u64,
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Self { repeat_penalty: 1.0, temperature: 0.0, top_k: 0, top_p: 1.0, min_p: 0.0, seed: 0 }
+    }
+}
+
+/// All that decides how a model replies, besides the messages. It is noted whenever a process or a model takes a session up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setting {
+    pub sconce: String,
+    pub model: String,
+    pub device: String,
+    pub cache_type: String,
+    pub context: usize,
+    pub dialect: String,
+    /// Zero, where reasoning is off.
+    pub reasoning_tokens: usize,
+    pub sampling: Sampling,
+    pub scaffolding: Vec<String>,
+    pub instructions: String,
+    pub tools: Vec<ToolSpec>,
+}
+
+/// Whether a reply may be text instead of calls.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Any,
+    Only(std::borrow::Cow<'static, str>),
+    Never,
+}
+
+impl Answer {
+    pub const fn only(text: &'static str) -> Self {
+        Self::Only(std::borrow::Cow::Borrowed(text))
+    }
+}
+
+/// Whether text comes before a reply's calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Thought {
+    Optional,
+    Required,
+    Never,
+}
+
+/// A reply as the model wrote it, before the harness mended or dropped it, and what it was allowed to be.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub tools: Vec<Offered>,
+    pub answer: Answer,
+    pub thought: Thought,
+    pub max_tokens: usize,
+    pub reply: Reply,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Offered {
+    /// By name: as it was last offered, or else as it was declared.
+    Unchanged(String),
+    Changed(ToolSpec),
+}
+
+/// The form of the answer to a question asked aside.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    /// One of these words, after a lead that is given.
+    Choice(String, Vec<String>),
+    /// The rest of a line whose lead is given.
+    Line(String),
+    Text,
+    /// At most this many short lines, each after "- ".
+    List(usize),
+    /// These very pieces, as a list: the model only chooses before which of them a new item begins.
+    Cuts(Vec<String>),
+    /// Text between an opening that is given and the last closing.
+    Between(String, String),
+    /// Each of these lines in turn, each followed by one of these labels.
+    Labels(Vec<String>, Vec<String>),
+}
+
+/// A question asked aside, whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aside {
+    /// Names the brief that it comes after.
+    pub question: String,
+    pub text: String,
+    pub form: Form,
+    pub max_tokens: usize,
+    pub answer: Option<String>,
+}
