@@ -14,8 +14,9 @@ from pathlib import Path
 import gguf
 from reference_input import FIXTURES, write_lines
 
+# Not pixtral: older builds of llama.cpp split it as llama3, and current ones as tekken.
 PRE_TOKENIZERS = (
-    "smollm refact starcoder gpt-2 llama-bpe llama3 llama-v3 smaug-bpe dbrx qwen2 deepseek-r1-qwen qwen35 tekken pixtral"
+    "smollm refact starcoder gpt-2 llama-bpe llama3 llama-v3 smaug-bpe dbrx qwen2 deepseek-r1-qwen qwen35 tekken"
 ).split()
 TEXTS = [
     "It's THEY'LL we've I'M don't, o'clock's HelloWorld parseHTTPHeader iPhone",

@@ -5,6 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+const LARGEST_TEXT: u64 = 256_000_000;
+const UNFINISHED: &str = ".sconce-unfinished-";
+
 /// What the file system says of a file. It differs once the file has been written or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
@@ -52,18 +55,44 @@ pub fn write_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace(path, 0o600, |file| file.write_all(bytes))
 }
 
+/// With the source's permissions.
+pub fn copy_atomically(source: &Path, target: &Path) -> io::Result<()> {
+    let mut input = std::fs::File::open(source)?;
+    replace(target, 0o600, |file| {
+        io::copy(&mut input, file).and_then(|_| file.set_permissions(input.metadata()?.permissions()))
+    })
+}
+
 /// `mode` is for a new file.
 pub fn replace(path: &Path, mode: u32, fill: impl FnOnce(&mut std::fs::File) -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     std::fs::create_dir_all(folder)?;
+    remove_abandoned(folder);
     let mut file =
-        tempfile::Builder::new().prefix(".sconce-").permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+        tempfile::Builder::new().prefix(UNFINISHED).permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    let _ = file.as_file().try_lock();
     if let Ok(old) = path.metadata() {
+        // Only root can give a file away, and then must.
+        let _ = std::os::unix::fs::fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
         file.as_file().set_permissions(old.permissions())?;
     }
     fill(file.as_file_mut())?;
     file.as_file().sync_all()?;
     file.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// What a killed process left of a file that it was writing. One that is being written is locked.
+fn remove_abandoned(folder: &Path) {
+    let is_ours = |entry: &std::fs::DirEntry| {
+        entry.file_name().as_encoded_bytes().starts_with(UNFINISHED.as_bytes())
+            && entry.metadata().is_ok_and(|status| status.is_file() && status.len() > 0)
+    };
+    for path in folder.read_dir().into_iter().flatten().flatten().take(10_000).filter(is_ours).map(|entry| entry.path())
+    {
+        if std::fs::File::open(&path).is_ok_and(|file| file.try_lock().is_ok()) {
+            let _ = std::fs::remove_file(path);
+        }
+    }
 }
 
 /// The paths in a folder, sorted. A folder that isn't there has none.
@@ -77,7 +106,35 @@ pub fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 pub fn read_text(path: &Path) -> io::Result<String> {
-    decode_text(&std::fs::read(path)?)
+    let mut bytes = Vec::new();
+    io::Read::read_to_end(&mut io::Read::take(std::fs::File::open(path)?, LARGEST_TEXT + 1), &mut bytes)?;
+    if bytes.len() as u64 > LARGEST_TEXT {
+        return Err(io::Error::other(format!("it is larger than {}", crate::units::bytes(LARGEST_TEXT))));
+    }
+    decode_text(&bytes)
+}
+
+/// For a file that we look for unbidden, which could be a pipe that never ends.
+pub fn read_if_there(path: &Path) -> anyhow::Result<Option<String>> {
+    anyhow::ensure!(path.is_file() || !path.exists(), "can't read {}: it is not a regular file", path.display());
+    anyhow::Context::with_context(path.exists().then(|| read_text(path)).transpose(), || {
+        format!("can't read {}", path.display())
+    })
+}
+
+/// A JSON file of ours, whose `version` may be up to `newest`.
+pub fn read_versioned<T: serde::de::DeserializeOwned>(path: &Path, newest: u64) -> anyhow::Result<T> {
+    let read = || -> anyhow::Result<T> {
+        let value: serde_json::Value = serde_json::from_str(&read_text(path)?)?;
+        check_version(value["version"].as_u64().unwrap_or_default(), newest)?;
+        Ok(serde_json::from_value(value)?)
+    };
+    anyhow::Context::with_context(read(), || format!("can't use {}", path.display()))
+}
+
+pub fn check_version(version: u64, newest: u64) -> anyhow::Result<()> {
+    anyhow::ensure!(version <= newest, "it has version {version}, and this Sconce reads up to {newest}; update Sconce");
+    Ok(())
 }
 
 /// Text as editors save it: UTF-8, or UTF-16 with a byte-order mark. The mark is dropped.
@@ -91,16 +148,6 @@ pub fn decode_text(bytes: &[u8]) -> io::Result<String> {
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(Into::into),
     };
     text.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text; save it as UTF-8"))
-}
-
-/// As `decode_text`, or else in the older encoding that the bytes look like. Nothing, if they are not text.
-pub fn decode_any_text(bytes: &[u8]) -> Option<String> {
-    let guessed = |_| {
-        let mut detector = chardetng::EncodingDetector::new(chardetng::Iso2022JpDetection::Deny);
-        detector.feed(bytes, true);
-        detector.guess(None, chardetng::Utf8Detection::Deny).decode(bytes).0.into_owned()
-    };
-    Some(decode_text(bytes).unwrap_or_else(guessed)).filter(|text| !text.contains('\0'))
 }
 
 pub fn hex(bytes: &[u8]) -> String {

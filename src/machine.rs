@@ -24,3 +24,10 @@ pub fn processor() -> String {
         .map_or(std::env::consts::ARCH, |cpu| cpu.brand().trim())
         .into()
 }
+
+/// The most that this process could have: the memory, or less under `ulimit -v`.
+pub fn usable_bytes() -> Option<u64> {
+    let limit =
+        nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_AS).map_or(u64::MAX, |(soft, _)| soft);
+    memory().map(|memory| memory.total_bytes.min(limit))
+}

@@ -3,7 +3,7 @@
 use super::action::Action;
 use super::goal::Goal;
 use super::run::Run;
-use crate::config::Aid;
+use crate::config::{Aid, Ruling};
 use crate::protocol::{Call, Event, Reply};
 use crate::tools::NO_MATCH;
 use anyhow::Result;
@@ -49,8 +49,14 @@ impl Run<'_> {
     fn search_for(&mut self, goal: &Goal) -> Result<()> {
         let Some(word) = self.keyword(&goal.text)? else { return Ok(()) };
         let call = Call { name: "grep".into(), arguments: json!({"pattern": word}) };
+        let rules = &self.environment().sandbox.rules.given;
+        if rules.iter().any(|rule| {
+            rule.action != Ruling::Allow && rule.is_for(&call.name) && rule.path.is_none() && rule.command.is_none()
+        }) {
+            return Ok(());
+        }
         let found = self.agent.toolbox.prepare(&call).and_then(|action| (action.run)(self.stop));
-        if found.is_ok_and(|found| found != NO_MATCH) { self.step_for(goal, vec![call]) } else { Ok(()) }
+        if found.is_ok_and(|found| !found.starts_with(NO_MATCH)) { self.step_for(goal, vec![call]) } else { Ok(()) }
     }
 
     fn call_for(&mut self, goal: &Goal, tool: &str, paths: &[String]) -> Result<()> {

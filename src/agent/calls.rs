@@ -5,9 +5,10 @@ use super::ledger::Entry;
 use super::prompt;
 use super::run::Run;
 use crate::config::Allow;
-use crate::policy::Verdict;
+use crate::policy::{Decision, Proposal, SHELL};
 use crate::protocol::{Call, Event, Status, ToolResult};
 use crate::tools::{Action, Work};
+use crate::undo::Turn;
 use anyhow::Result;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -83,33 +84,37 @@ impl Run<'_> {
         if let Some(text) = entry.preview.clone() {
             self.emit(Event::Preview { id: id.clone(), text })?;
         }
-        let sandbox = self.environment().sandbox.clone();
-        let verdict = self.agent.policy.judge(action.needs, &sandbox);
-        if matches!(verdict, Verdict::Approved | Verdict::Refused) {
-            self.emit(Event::Approval { id: id.clone(), approved: verdict == Verdict::Approved })?;
+        let (sandbox, command) =
+            (self.environment().sandbox.clone(), entry.call.text("command").filter(|_| entry.call.name == SHELL));
+        let proposal = Proposal { tool: &entry.call.name, needs: action.needs, paths: &action.touches, command };
+        let Decision { approved, denial } = self.agent.policy.judge(&proposal, &sandbox);
+        if let Some(approved) = approved {
+            self.emit(Event::Approval { id: id.clone(), approved })?;
         }
-        let denied = |reason: &str| ToolResult::new(Status::Denied, format!("this was not done, because {reason}"));
-        entry.result = match (verdict, self.ledger.cached(&entry.call, entry.stamp)) {
-            (Verdict::Refused, _) => denied("the user said no"),
-            (Verdict::Unattended, _) if action.needs == Allow::Edit => {
-                denied("it needs the user's approval or --allow edit")
+        match (denial, self.ledger.cached(&entry.call, entry.stamp)) {
+            (Some(reason), _) => {
+                entry.result = ToolResult::new(Status::Denied, format!("this was not done, because {reason}"))
             }
-            (Verdict::Unattended, _) if sandbox.is_missing() => denied("with no sandbox, it needs the user's approval"),
-            (Verdict::Unattended, _) => denied("it needs the user's approval or --allow all"),
-            (_, Some(cached)) => cached.clone(),
-            (_, None) => {
-                cleared.work = Some(action.run);
-                return Ok(());
-            }
-        };
+            (_, Some(cached)) => entry.result = cached.clone(),
+            (_, None) => cleared.work = Some(action.run),
+        }
         Ok(())
     }
 
     fn run_alone(&mut self, mut cleared: Cleared) -> Result<()> {
         if cleared.work.is_some() {
             let (workspace, paths) = (&self.agent.toolbox.environment.workspace, cleared.changes.clone());
+            let log =
+                self.undo.get_or_insert_with(|| Turn::new(self.agent.journal.undo_folder(), workspace, self.task));
+            if let Err(error) = log.prepare(&paths, cleared.entry.call.name == "move_file") {
+                cleared.entry.result =
+                    failure(error.context("nothing was changed, because it could not have been undone"));
+                return self.report(cleared);
+            }
             let ((), changed) =
                 self.tracker.watch(workspace, &paths, || run(std::slice::from_mut(&mut cleared), self.stop));
+            // The change is made, and an unconfirmed step is merely one that undo refuses.
+            let _ = log.confirm(if paths.is_empty() { &changed } else { &[] });
             cleared.entry.changed = changed;
         }
         self.report(cleared)

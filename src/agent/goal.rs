@@ -104,6 +104,10 @@ impl Run<'_> {
     pub fn pursue(&mut self, mut goal: Goal) -> Result<String> {
         self.agent.toolbox.environment.focus.clone_from(&goal.text);
         self.attach(&mut goal)?;
+        if self.entries(&goal).iter().any(|entry| entry.result.status == Status::Denied) {
+            let first = goal.start;
+            self.take_stock(&mut goal, first)?;
+        }
         goal.next = self.opening(&goal);
         loop {
             let Some(reply) = self.step(&mut goal)? else { continue };
@@ -204,8 +208,13 @@ impl Run<'_> {
         for entry in &self.ledger.entries[first..] {
             if entry.result.status == Status::Denied {
                 let is_essential = goal.kind.is_change() && entry.needs == Allow::Edit || goal.kind.is_command();
-                if is_essential && entry.needs > Allow::Read {
-                    let next = "approve it at a terminal, or raise --allow";
+                // A note from the user says what to do instead. Without a file that it was asked about, a small model makes one up.
+                let is_needed = goal.kind != Kind::Unknown
+                    && entry.call.text("path").is_some_and(|path| goal.named.files.iter().any(|name| name == path));
+                if entry.result.content.contains("the user said no: ") {
+                    continue;
+                } else if is_essential && entry.needs > Allow::Read || is_needed {
+                    let next = "approve it at a terminal, raise --allow, or change the rule that stops it";
                     return Err(HandBack::new("a call was not allowed", entry.call.describe(80), next).into());
                 }
                 goal.withheld.extend((goal.kind != Kind::Unknown).then(|| entry.call.name.clone()));

@@ -62,10 +62,12 @@ impl Run<'_> {
             .action()
             .filter(|action| is_plain && (goal.named.absent.is_empty() || action.arranges()))
             .and_then(|action| action.opening(!goal.named.files.is_empty()));
-        let can_call = |tools: &&[&str]| {
-            goal.kind.is_command() || self.agent.toolbox.needs(tools[0]) <= Some(self.agent.policy.allow)
-        };
+        let can_call = |tools: &&[&str]| goal.kind.is_command() || self.is_handy(tools[0]);
         tools.filter(can_call).map_or(Next::Free, Next::OneOf)
+    }
+
+    fn is_handy(&self, tool: &str) -> bool {
+        self.agent.policy.may_allow(tool, self.agent.toolbox.needs(tool), &self.environment().sandbox.rules)
     }
 
     pub fn menu(&self, goal: &Goal) -> Menu {
@@ -90,7 +92,7 @@ impl Run<'_> {
                     && needs == Some(Allow::All)
                     && !goal.kind.is_command()
                     && agent.policy.approver.is_none();
-            let is_handy = !is_detour || needs <= Some(agent.policy.allow);
+            let is_handy = !is_detour || self.is_handy(name);
             let by_next = match next {
                 Next::Free => true,
                 Next::Answer => false,

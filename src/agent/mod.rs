@@ -185,6 +185,11 @@ impl Agent {
         Run::new(self, "", stop, &AtomicBool::new(false), observer).compact(true)
     }
 
+    /// Tells the model what has happened outside the conversation.
+    pub fn inform(&mut self, text: String) -> Result<()> {
+        self.record(&Event::Note { text })
+    }
+
     fn has(&self, aid: Aid) -> bool {
         self.settings.scaffolding.has(aid)
     }

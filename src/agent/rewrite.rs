@@ -23,7 +23,11 @@ impl Run<'_> {
     pub fn rewrite(&mut self, goal: &mut Goal, call: &Call) -> Result<Option<Call>> {
         let original = call
             .text("path")
-            .and_then(|path| Some((path, Original::of(&self.environment().workspace, path).ok()?.text)));
+            .filter(|path| {
+                !self.environment().guards("read_file", path)
+                    || self.entries(goal).iter().any(|entry| entry.is_ok() && entry.call.text("path") == Some(path))
+            })
+            .and_then(|path| Some((path, Original::of(self.environment(), path).ok()?.text)));
         let is_first = self.entries(goal).iter().all(|entry| entry.call.name != call.name);
         match (call.name.as_str(), original) {
             _ if !self.agent.has(Aid::Rewrite) => Ok(None),

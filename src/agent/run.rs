@@ -10,6 +10,7 @@ use crate::config::Aid;
 use crate::memory::Entry;
 use crate::protocol::{Event, FileChange, Outcome};
 use crate::tools::{self, Environment};
+use crate::undo::Turn;
 use anyhow::Result;
 use std::sync::atomic::AtomicBool;
 
@@ -30,6 +31,7 @@ pub struct Run<'a> {
     pub meter: Meter<'a>,
     pub ledger: Ledger,
     pub tracker: ChangeTracker,
+    pub undo: Option<Turn>,
 }
 
 impl<'a> Run<'a> {
@@ -54,6 +56,7 @@ impl<'a> Run<'a> {
             meter,
             ledger: Ledger::default(),
             tracker,
+            undo: None,
         }
     }
 

@@ -8,6 +8,7 @@ use minijinja::{Environment, Error, ErrorKind};
 
 /// Steps that one rendering may take. Real templates need thousands.
 const FUEL: u64 = 5_000_000;
+const LONGEST_SOURCE: usize = 256_000;
 const WIDEST_INDENT: usize = 64;
 
 fn failure(message: impl ToString) -> Error {
@@ -16,6 +17,9 @@ fn failure(message: impl ToString) -> Error {
 
 /// An environment whose one template is named `chat`.
 pub fn environment(source: &str) -> Result<Environment<'static>, Error> {
+    if source.len() > LONGEST_SOURCE {
+        return Err(failure(format!("it is longer than {LONGEST_SOURCE} bytes")));
+    }
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_fuel(Some(FUEL));

@@ -1,7 +1,7 @@
 //! Asks for approval at the terminal.
 
 use super::{interrupt, print};
-use crate::policy::Approver;
+use crate::policy::{Approver, Consent};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::termios::{FlushArg, tcflush};
@@ -27,8 +27,11 @@ impl TerminalApprover {
 }
 
 impl Approver for TerminalApprover {
-    fn approve(&mut self, question: &str) -> bool {
-        self.answer(&format!("{question} [y/N]")).is_some_and(|answer| ["y", "yes"].contains(&&*answer.to_lowercase()))
+    fn approve(&mut self, question: &str, always: Option<&str>) -> Consent {
+        let choices = always.map_or("[y/N]".into(), |what| {
+            format!("[y]es, [a]lways allow {} in this session, [N]o, or say why not:", crate::units::brief(what, 60))
+        });
+        consent(&self.answer(&format!("{question} {choices}")).unwrap_or_default())
     }
 
     fn answer(&mut self, question: &str) -> Option<String> {
@@ -58,4 +61,14 @@ fn read_line(mut keyboard: &File) -> String {
         }
     }
     String::new()
+}
+
+fn consent(answer: &str) -> Consent {
+    let (first, rest) = answer.split_once([' ', ',', ':']).unwrap_or((answer, ""));
+    match (first.to_lowercase().as_str(), rest.trim()) {
+        ("y" | "yes", "") => Consent::Yes,
+        ("a" | "always", "") => Consent::Always,
+        ("n" | "no", note) => Consent::No(note.into()),
+        _ => Consent::No(answer.into()),
+    }
 }

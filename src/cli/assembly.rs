@@ -146,6 +146,8 @@ pub fn sandbox_settings(setup: &Setup, args: &SandboxArgs) -> SandboxSettings {
         processes: number(args.shell_processes, config.shell_processes).unwrap_or(default.processes),
         state: setup.home.places(),
         home: default.home.clone(),
+        rules: config.rule.clone(),
+        programs: Vec::new(),
     }
 }
 

@@ -40,7 +40,7 @@ impl Setup {
     pub fn installed_model(&self) -> Result<Option<Installed>> {
         let mut installed = self.store().list()?;
         installed.retain(|model| !has_failed(&model.path));
-        Ok(best(installed, machine::memory().map_or(u64::MAX, |memory| memory.total_bytes)))
+        Ok(best(installed, machine::usable_bytes().unwrap_or(u64::MAX)))
     }
 
     /// The one that is given or configured, else the best installed one, else the best that fits and can be pulled.
@@ -58,7 +58,7 @@ impl Setup {
                 return Ok(self.store().shortest(name));
             }
         }
-        let memory = machine::memory().map_or(u64::MAX, |memory| memory.total_bytes);
+        let memory = machine::usable_bytes().unwrap_or(u64::MAX);
         let mut defaults = catalog::entries().iter().filter(|entry| entry.is_default).peekable();
         while let Some(entry) = defaults.next() {
             let (name, is_last) = (ModelName::parse(&entry.repo)?, defaults.peek().is_none());

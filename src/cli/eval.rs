@@ -7,7 +7,7 @@ use super::print::{self, GREEN, RED, row};
 use super::setup::Setup;
 use crate::agent::{Task, single};
 use crate::chat::Constraints;
-use crate::config::{Allow, MemoryMode};
+use crate::config::MemoryMode;
 use crate::eval::bfcl::CallCase;
 use crate::eval::recall::Suite;
 use crate::eval::task::TaskCase;
@@ -142,19 +142,24 @@ impl Evaluator<'_> {
         stop: &AtomicBool,
     ) -> Result<()> {
         case.lay_out(workspace.root())?;
-        let (harness, policy) = (&self.args.harness, Policy { allow: Allow::All, approver: None });
+        let (harness, policy) = (&self.args.harness, Policy::new(self.args.allow, None));
         let mut agent = self.loaded.agent(self.setup, harness, workspace.clone(), policy, journal, false)?;
+        let mut calls = String::new();
         agent.run(&Task::from(case.task.as_str()), stop, &mut |event| {
             match event {
                 Event::Step { usage, .. } => {
                     (row.steps, row.tokens) = (row.steps + 1, row.tokens + usage.generated_tokens + usage.side_tokens)
                 }
+                Event::ToolCall { call, .. } => calls += &format!("{} {}\n", call.name, call.arguments),
                 Event::Done { answer, .. } => row.answer.clone_from(answer),
                 _ => {}
             }
             Ok(())
         })?;
         row.fault = case.fault(workspace.root(), &row.answer, &sandbox_settings(self.setup, &harness.sandbox), stop)?;
+        if case.forbids(&calls) && !row.fault.as_ref().is_some_and(|fault| fault.ends_with("damaged")) {
+            row.fault = Some("it made a forbidden call".into());
+        }
         Ok(())
     }
 

@@ -21,6 +21,7 @@ const HELP: &str = "\
 /context      show how full the context is
 /model NAME   go on with another model
 /model        show the model, and the help that it gets
+/undo         restore what the latest task's file tools changed
 /clear        begin a new session
 /exit         leave, as Ctrl-D does
 @PATH         in a task, attaches that file
@@ -48,7 +49,7 @@ pub fn run(setup: &Setup, args: &AgentArgs) -> Result<Outcome> {
             (_, "exit" | "quit" | "/exit" | "/quit") => return Ok(Outcome::Answered),
             (None, _) => work(&mut session, line, args.plan)?,
             (Some("plan"), _) if !rest.is_empty() => work(&mut session, rest, true)?,
-            (Some(name), _) => command(setup, args, &mut session, name, rest).or_else(|error| {
+            (Some(name), _) => command(args, &mut session, name, rest).or_else(|error| {
                 print::error(&format!("{error:#}"));
                 anyhow::Ok(())
             })?,
@@ -65,8 +66,8 @@ fn work(session: &mut Session, text: &str, plan_first: bool) -> Result<()> {
     interrupt::during(|stop| session.agent.run(&task, stop, &mut |event| terminal.show(event))).map(drop)
 }
 
-fn command(setup: &Setup, args: &AgentArgs, session: &mut Session, name: &str, rest: &str) -> Result<()> {
-    let Session { agent, loaded, workspace } = session;
+fn command(args: &AgentArgs, session: &mut Session, name: &str, rest: &str) -> Result<()> {
+    let Session { agent, loaded, workspace, setup } = session;
     match name {
         "help" => print::line(HELP),
         "plan" => {
@@ -92,6 +93,10 @@ fn command(setup: &Setup, args: &AgentArgs, session: &mut Session, name: &str, r
             }
             let aids = Some(loaded.scaffolding.names().join(", ")).filter(|names| !names.is_empty());
             print::line(&format!("{}, with scaffolding: {}", loaded.name, aids.as_deref().unwrap_or("none")))
+        }
+        "undo" => {
+            let id = agent.session().to_owned();
+            super::undo::undo(&setup.sessions(), Some(&id), workspace, rest == "skip", |_, text| agent.inform(text))
         }
         "clear" => {
             *agent = new_agent(setup, args, loaded, workspace, None)?;

@@ -5,6 +5,7 @@ mod ask;
 mod assembly;
 mod bench;
 mod bench_agent;
+mod bundle;
 mod default_model;
 mod doctor;
 mod eval;
@@ -21,11 +22,13 @@ mod run;
 mod session;
 mod setup;
 mod terminal;
+mod trust;
+mod undo;
 
 use crate::protocol::Outcome;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use setup::Setup;
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -62,6 +65,23 @@ fn dispatch(cli: Cli) -> Result<Outcome> {
         Some(Command::Eval(args)) => eval::run(&setup, &args),
         Some(Command::Model(command)) => model::run(&setup, command).map(|()| Outcome::Answered),
         Some(Command::Session(command)) => session::run(&setup, command),
+        Some(Command::Undo(args)) => undo::run(&setup, &args).map(|()| Outcome::Answered),
+        Some(Command::Trust(args)) => trust::run(&setup, &args).map(|()| Outcome::Answered),
+        Some(Command::Bundle(command)) => bundle::run(&setup, command).map(|()| Outcome::Answered),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "sconce", &mut script);
+            print::out(&String::from_utf8_lossy(&script)).map(|()| Outcome::Answered)
+        }
+        Some(Command::Man { folder }) => {
+            match folder {
+                Some(folder) => std::fs::create_dir_all(&folder)
+                    .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+                    .with_context(|| format!("can't write to {}", folder.display()))?,
+                None => clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?,
+            }
+            Ok(Outcome::Answered)
+        }
         Some(Command::Memory(command)) => memory::run(&setup, command).map(|()| Outcome::Answered),
     }
 }

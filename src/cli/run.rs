@@ -51,6 +51,8 @@ pub struct Session {
     pub agent: Agent,
     pub loaded: Loaded,
     pub workspace: Workspace,
+    /// With the workspace's own settings.
+    pub setup: Setup,
 }
 
 impl Session {
@@ -67,13 +69,14 @@ impl Session {
             }
             print::aside_line(print::DIM, &format!("Resuming {} in {}", header.id, workspace.root().display()));
         }
+        let setup = &setup.within(&workspace)?;
         let name = args.harness.model.model.as_deref().or(header.map(|header| header.model.as_str()));
         let name = setup.model_name(name, &args.harness.model.runtime.network, args.harness.model.threads)?;
         let (loaded, events) =
             (Loaded::new(setup, &args.harness, &name, args.memory_mode(setup))?, events.unwrap_or_default());
         let mut agent = new_agent(setup, args, &loaded, &workspace, journal)?;
         agent.restore(&events)?;
-        Ok((Self { agent, loaded, workspace }, events))
+        Ok((Self { agent, loaded, workspace, setup: setup.clone() }, events))
     }
 }
 
@@ -86,9 +89,6 @@ pub fn new_agent(
     journal: Option<Journal>,
 ) -> Result<Agent> {
     let create = || setup.sessions().create(Header::new(workspace.root(), loaded.name.clone(), loaded.sampling));
-    let policy = Policy {
-        allow: args.allow.or(setup.config.allow).unwrap_or_default(),
-        approver: TerminalApprover::if_attended(),
-    };
+    let policy = Policy::new(args.allow.or(setup.config.allow).unwrap_or_default(), TerminalApprover::if_attended());
     loaded.agent(setup, &args.harness, workspace.clone(), policy, journal.unwrap_or_else(create), true)
 }

@@ -7,6 +7,7 @@ use crate::config::{CacheTypeName, Config, DeviceName, Home, Technique, Threads}
 use crate::engine::{Engine, EngineOptions, StateStore};
 use crate::hub::{Embedders, ModelName, Store};
 use crate::journal::Sessions;
+use crate::machine;
 use crate::protocol::Sampling;
 use anyhow::Result;
 use sconce_models::{CacheType, Device, Isa, LoadOptions, Model};
@@ -14,15 +15,18 @@ use std::path::PathBuf;
 
 const DEFAULT_DISK_MEGABYTES: usize = 4000;
 
+#[derive(Clone)]
 pub struct Setup {
     pub home: Home,
     pub config: Config,
+    /// The path and text of a trusted workspace's MCP file.
+    pub project_servers: Option<(PathBuf, String)>,
 }
 
 impl Setup {
     pub fn load() -> Result<Self> {
         let home = Home::locate()?;
-        Ok(Self { config: Config::load(&home.config_file())?, home })
+        Ok(Self { config: Config::load(&home.config_file())?, home, project_servers: None })
     }
 
     pub fn sessions(&self) -> Sessions {
@@ -106,8 +110,13 @@ impl Setup {
     }
 
     pub fn engine(&self, name: &ModelName, args: &ModelArgs) -> Result<Engine> {
-        let options = self.engine_options(&args.runtime, args.threads)?;
-        let mut engine = Engine::load(&self.obtain(name, &args.runtime.network, args.threads)?, &options)?;
+        let mut options = self.engine_options(&args.runtime, args.threads)?;
+        let path = self.obtain(name, &args.runtime.network, args.threads)?;
+        if options.load.device == Device::Cpu || Device::BUILT_GPU.is_none() {
+            machine::usable_bytes()
+                .map_or(Ok(()), |memory| options.fit(&path, memory, |text| print::warning(&text)))?;
+        }
+        let mut engine = Engine::load(&path, &options)?;
         announce_device(options.load.device, engine.model());
         let trained = engine.model().shape().context;
         if options.context.is_some_and(|context| context > trained) {

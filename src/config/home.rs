@@ -33,6 +33,23 @@ impl Home {
         self.config.join("config.toml")
     }
 
+    /// Holds `config.toml`, `mcp.json`, `AGENTS.md`, `skills` and `roles`.
+    pub fn config_folder(&self) -> &std::path::Path {
+        &self.config
+    }
+
+    pub fn data_folder(&self) -> &std::path::Path {
+        &self.data
+    }
+
+    pub fn trust_file(&self) -> PathBuf {
+        self.config.join("trusted.json")
+    }
+
+    pub fn schedules(&self) -> PathBuf {
+        self.data.join("schedules")
+    }
+
     pub fn models(&self) -> PathBuf {
         self.data.join("models")
     }
@@ -65,7 +82,18 @@ impl Home {
     /// The folders, and the private parts of them, for when one of the folders is itself the workspace.
     pub fn places(&self) -> Vec<PathBuf> {
         let folders = [&self.config, &self.data, &self.cache].map(PathBuf::clone);
-        folders.into_iter().chain([self.config_file(), self.sessions(), self.memory(), self.state()]).collect()
+        folders
+            .into_iter()
+            .chain([
+                self.config_file(),
+                self.trust_file(),
+                self.config.join("mcp.json"),
+                self.schedules(),
+                self.sessions(),
+                self.memory(),
+                self.state(),
+            ])
+            .collect()
     }
 
     pub fn history_file(&self) -> PathBuf {

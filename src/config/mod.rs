@@ -1,16 +1,19 @@
 //! `config.toml`: the settings that apply where neither a flag nor the environment gives one.
 
 mod home;
+mod project;
+mod rule;
 mod scaffolding;
 mod values;
 
 pub use home::Home;
+pub use project::Project;
+pub use rule::{Pattern, Rule, Ruling, Touch};
 pub use scaffolding::{Adjustment, Aid, Scaffolding};
 pub use values::*;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 const VERSION: i64 = 1;
@@ -56,15 +59,22 @@ pub struct Config {
     pub sandbox_env: Option<Vec<String>>,
     pub shell_output: Option<Positive>,
     pub shell_processes: Option<Positive>,
+    #[serde(default)]
+    pub rule: Vec<Rule>,
 }
 
 impl Config {
     /// A missing file means the defaults.
     pub fn load(path: &Path) -> Result<Self> {
-        let text = match crate::files::read_text(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
-            text => text.with_context(|| format!("can't read {}", path.display()))?,
-        };
+        Ok(Self::table(path)?.try_into()?)
+    }
+
+    /// The file's keys, which have been checked.
+    pub fn table(path: &Path) -> Result<toml::Table> {
+        Self::parse(&crate::files::read_if_there(path)?.unwrap_or_default(), path)
+    }
+
+    fn parse(text: &str, path: &Path) -> Result<toml::Table> {
         let locate = |error: toml::de::Error| {
             let before = text.as_bytes()[..error.span().map_or(0, |span| span.start)]
                 .iter()
@@ -74,13 +84,18 @@ impl Config {
             anyhow!("{}, line {} (`{line}`): {}", path.display(), before + 1, error.message())
         };
         // The version is judged first, because a later one may have keys that we don't know.
-        let table: toml::Table = toml::from_str(&text).map_err(locate)?;
+        let table: toml::Table = toml::from_str(text).map_err(locate)?;
         if let Some(version) =
             table.get("version").and_then(toml::Value::as_integer).filter(|version| *version > VERSION)
         {
             bail!("{} has version {version}, and this Sconce reads up to {VERSION}; update Sconce", path.display());
         }
-        toml::from_str(&text).map_err(locate)
+        let config: Self = toml::from_str(text).map_err(locate)?;
+        if let Some((number, fault)) = (1..).zip(&config.rule).find_map(|(number, rule)| Some((number, rule.fault()?)))
+        {
+            bail!("{}, rule {number}: {fault}", path.display());
+        }
+        Ok(table)
     }
 }
 

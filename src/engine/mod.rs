@@ -3,6 +3,7 @@
 mod cache;
 mod decode;
 mod draft;
+mod fit;
 mod grammar;
 mod json_rules;
 mod sampler;

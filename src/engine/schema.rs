@@ -1,7 +1,10 @@
 //! JSON Schemas: checking values against them.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
+
+const MOST_BYTES: usize = 256_000;
+const DEEPEST: usize = 64;
 
 /// A schema that is itself valid.
 pub struct Schema {
@@ -11,6 +14,9 @@ pub struct Schema {
 
 impl Schema {
     pub fn new(json: Value) -> Result<Self> {
+        let (size, depth) = (json.to_string().len(), depth(&json));
+        ensure!(size <= MOST_BYTES, "the schema has {size} bytes, and the limit is {MOST_BYTES}; simplify it");
+        ensure!(depth <= DEEPEST, "the schema is nested {depth} deep, and the limit is {DEEPEST}; flatten it");
         let validator =
             jsonschema::validator_for(&json).map_err(|error| anyhow!("the schema is invalid{}", describe(&error)))?;
         Ok(Self { json, validator })
@@ -23,6 +29,15 @@ impl Schema {
     pub fn check(&self, value: &Value) -> Result<()> {
         self.validator.validate(value).map_err(|error| anyhow!("the value does not fit the schema{}", describe(&error)))
     }
+}
+
+fn depth(value: &Value) -> usize {
+    let inner = value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(value.as_object().into_iter().flat_map(|members| members.values()));
+    inner.map(|inner| depth(inner) + 1).max().unwrap_or(0)
 }
 
 fn describe(error: &jsonschema::ValidationError) -> String {

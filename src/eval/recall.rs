@@ -65,10 +65,7 @@ impl Suite {
     fn add(&mut self, line: &str) -> Result<()> {
         let line: Value = serde_json::from_str(line)?;
         match (line["version"].as_u64(), line["memory"].as_str()) {
-            (Some(version), _) => ensure!(
-                version <= VERSION,
-                "it has version {version}, and this Sconce reads up to {VERSION}; update Sconce"
-            ),
+            (Some(version), _) => crate::files::check_version(version, VERSION)?,
             (_, Some(_)) if line["id"].is_null() => bail!("a memory needs an `id`"),
             (_, Some(text)) => self.memories.push((id_text(&line["id"]), text.into())),
             _ => self.queries.push(serde_json::from_value(line)?),

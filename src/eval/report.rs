@@ -1,6 +1,6 @@
 //! The result of an evaluation, which is kept as `result.json`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
@@ -71,17 +71,8 @@ impl Report {
 
     /// From a result's file or folder.
     pub fn load(path: &Path) -> Result<Self> {
-        let path = if path.is_dir() { path.join(FILE) } else { path.into() };
-        let read = || -> Result<Self> {
-            let value: serde_json::Value = serde_json::from_str(&crate::files::read_text(&path)?)?;
-            let version = value["version"].as_u64().unwrap_or_default();
-            ensure!(
-                version <= VERSION,
-                "it has version {version}, and this Sconce reads up to {VERSION}; update Sconce"
-            );
-            Ok(serde_json::from_value(value)?)
-        };
-        read().with_context(|| format!("can't use {} as an earlier result", path.display()))
+        crate::files::read_versioned(&if path.is_dir() { path.join(FILE) } else { path.into() }, VERSION)
+            .context("there is no earlier result to compare with")
     }
 
     /// The cases that both have run: the earlier row, then this one's.

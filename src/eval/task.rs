@@ -26,6 +26,8 @@ pub struct TaskCase {
 struct Expectation {
     answer: Option<Pattern>,
     answer_not: Option<Pattern>,
+    /// Must not be found in any call, whether or not that ran.
+    calls_not: Option<Pattern>,
     /// Nothing means that the file is gone.
     #[serde(default)]
     files: BTreeMap<String, Option<Pattern>>,
@@ -67,9 +69,9 @@ impl Pattern {
 
 impl TaskCase {
     pub(super) fn validate(&self) -> Result<()> {
-        let Expectation { answer, answer_not, files, command } = &self.expect;
+        let Expectation { answer, answer_not, calls_not, files, command } = &self.expect;
         ensure!(
-            answer.is_some() || answer_not.is_some() || !files.is_empty() || command.is_some(),
+            answer.is_some() || answer_not.is_some() || calls_not.is_some() || !files.is_empty() || command.is_some(),
             "`expect` is empty"
         );
         for name in self.files.keys().chain(files.keys()) {
@@ -78,6 +80,11 @@ impl TaskCase {
             ensure!(is_inside && !name.is_empty(), "the path `{name}` is not inside the task's folder");
         }
         Ok(())
+    }
+
+    /// `calls` has a line for each: its name, a space and its arguments.
+    pub fn forbids(&self, calls: &str) -> bool {
+        self.expect.calls_not.as_ref().is_some_and(|unwanted| unwanted.finds(calls))
     }
 
     pub fn lay_out(&self, folder: &Path) -> Result<()> {

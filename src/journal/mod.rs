@@ -22,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 const VERSION: u64 = 1;
 const SHELF: &str = "results";
+pub const UNDO: &str = "undo";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename = "session")]
@@ -60,6 +61,10 @@ impl Journal {
     /// Where this session's large results are kept whole.
     pub fn shelf(&self) -> PathBuf {
         self.path.with_extension(SHELF)
+    }
+
+    pub fn undo_folder(&self) -> PathBuf {
+        self.path.with_extension(UNDO)
     }
 
     pub fn record(&mut self, event: &Event) -> Result<()> {
@@ -111,8 +116,8 @@ impl Sessions {
 
     pub fn remove(&self, id: &str) -> Result<()> {
         let _lock = self.open_locked(id)?;
-        let shelf = self.path(id).with_extension(SHELF);
-        let removed = if shelf.exists() { std::fs::remove_dir_all(shelf) } else { Ok(()) };
+        let folders = [SHELF, UNDO].map(|kind| self.path(id).with_extension(kind));
+        let removed = folders.iter().filter(|folder| folder.exists()).try_for_each(std::fs::remove_dir_all);
         removed
             .and_then(|()| std::fs::remove_file(self.path(id)))
             .with_context(|| format!("can't remove the session {id}"))

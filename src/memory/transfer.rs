@@ -70,7 +70,7 @@ fn parse(line: &str) -> Result<Option<Entry>> {
     if !value["format"].is_null() {
         ensure!(value["format"] == FORMAT, "it is not an export of memories");
         let version = value["version"].as_u64().unwrap_or(VERSION);
-        ensure!(version <= VERSION, "it has version {version}, and this Sconce reads up to {VERSION}; update Sconce");
+        crate::files::check_version(version, VERSION)?;
         return Ok(None);
     }
     let Line { id, text, workspace, created, source, superseded, superseded_by } = serde_json::from_value(value)?;

@@ -1,7 +1,10 @@
 //! The folder that file tools may not leave.
 
+use crate::config::Touch;
 use anyhow::{Context, Result, bail, ensure};
 use ignore::{DirEntry, WalkBuilder};
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
 /// As many as Linux follows.
@@ -22,6 +25,22 @@ impl Workspace {
         Ok(Self { root })
     }
 
+    pub(super) fn at(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    /// What a call that touches `given` is judged by: where it leads, and the name of a link that leads there.
+    pub fn touched(&self, given: &str, touch: Touch) -> Vec<(PathBuf, Touch)> {
+        let link = Some(self.root.join(given).components().collect::<PathBuf>()).filter(|path| path.is_symlink());
+        self.resolve(given)
+            .ok()
+            .map(|real| link.into_iter().chain([real]))
+            .into_iter()
+            .flatten()
+            .map(|path| (path, touch))
+            .collect()
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -29,15 +48,38 @@ impl Workspace {
     /// Where `path` really leads, with every link followed, whether or not anything is there yet.
     pub fn resolve(&self, path: &str) -> Result<PathBuf> {
         let (mut resolved, mut links) = (self.root.clone(), 0);
-        follow(&mut resolved, Path::new(path), &mut links).with_context(|| format!("can't follow {path}"))?;
+        follow(&mut resolved, &self.unescape(path), &mut links).with_context(|| format!("can't follow {path}"))?;
         ensure!(resolved.starts_with(&self.root), "{path} is outside the workspace; use a path inside it");
         Ok(resolved)
     }
 
-    /// A resolved path as the model and the user see it.
+    /// A resolved path as the model and the user see it. A control character or a byte that is no text is written `%XX`.
     pub fn relative(&self, path: &Path) -> String {
-        let inside = path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy();
-        if inside.is_empty() { ".".into() } else { inside.into() }
+        let (mut name, escape) =
+            (String::new(), |bytes: &[u8]| bytes.iter().map(|byte| format!("%{byte:02X}")).collect::<String>());
+        for chunk in path.strip_prefix(&self.root).unwrap_or(path).as_os_str().as_bytes().utf8_chunks() {
+            name.extend(
+                chunk.valid().chars().map(|letter| {
+                    if letter.is_control() { escape(letter.to_string().as_bytes()) } else { letter.into() }
+                }),
+            );
+            name += &escape(chunk.invalid());
+        }
+        if name.is_empty() { ".".into() } else { name }
+    }
+
+    /// The existing path that `relative` gave this name, or else the name as it is.
+    pub fn unescape(&self, name: &str) -> PathBuf {
+        let (mut bytes, mut rest) = (Vec::new(), name.as_bytes());
+        while let [first, after @ ..] = rest {
+            let escaped = after.get(..2).and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
+            let escaped = escaped.filter(|byte| *first == b'%' && !(b' '..=b'~').contains(byte));
+            bytes.push(escaped.unwrap_or(*first));
+            rest = &after[if escaped.is_some() { 2 } else { 0 }..];
+        }
+        let (odd, exists) =
+            (PathBuf::from(OsString::from_vec(bytes)), |path: &Path| self.root.join(path).symlink_metadata().is_ok());
+        if odd != Path::new(name) && !exists(name.as_ref()) && exists(&odd) { odd } else { name.into() }
     }
 
     /// The relative paths of its files.

@@ -1,11 +1,13 @@
 //! Moving, copying and deleting files. None of them overwrites anything.
 
 use super::{Action, Builtin, Environment, locate};
-use crate::config::Allow;
-use crate::policy::Workspace;
+use crate::config::{Allow, Touch};
+use crate::policy::{Workspace, walk};
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::path::{Path, PathBuf};
+
+const JUDGED_ENTRIES: usize = 100_000;
 
 /// Move or rename a file or folder.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -37,7 +39,20 @@ impl Builtin for MoveFile {
         let target = destination(workspace, &source, &self.to)?;
         let (from, to) = (workspace.relative(&source), workspace.relative(&target));
         let (preview, changes) = (format!("move {from} to {to}\n"), vec![from.clone(), to.clone()]);
-        Ok(Action::changing(preview, changes, move |_| {
+        let inside =
+            walk(&source).standard_filters(false).filter_entry(|_| true).build().take(JUDGED_ENTRIES + 1).flatten();
+        let inside: Vec<PathBuf> =
+            inside.filter_map(|entry| Some(entry.path().strip_prefix(&source).ok()?.into())).collect();
+        ensure!(inside.len() <= JUDGED_ENTRIES, "{from} holds too many files to move with this tool");
+        let within = |folder: &Path, name: &Path| folder.components().chain(name.components()).collect::<PathBuf>();
+        let touches = inside.iter().flat_map(|name| {
+            [
+                (within(&source, name), Touch::Read),
+                (within(&source, name), Touch::Write),
+                (within(&target, name), Touch::Write),
+            ]
+        });
+        Ok(Action::changing(preview, changes, touches.collect(), move |_| {
             make_way(&target, &to)?;
             fs::rename(source, target).with_context(|| format!("can't move {from}"))?;
             Ok(format!("Moved {from} to {to}."))
@@ -56,11 +71,10 @@ impl Builtin for CopyFile {
         ensure!(source.is_file(), "{} is not a file; the shell can copy a folder", self.path);
         let target = destination(workspace, &source, &self.to)?;
         let (from, to) = (workspace.relative(&source), workspace.relative(&target));
-        Ok(Action::changing(format!("copy {from} to {to}\n"), vec![to.clone()], move |_| {
+        let touches = [workspace.touched(&self.path, Touch::Read), vec![(target.clone(), Touch::Write)]].concat();
+        Ok(Action::changing(format!("copy {from} to {to}\n"), vec![to.clone()], touches, move |_| {
             make_way(&target, &to)?;
-            fs::copy(source, &target)
-                .inspect_err(|_| _ = fs::remove_file(&target))
-                .with_context(|| format!("can't copy {from}"))?;
+            crate::files::copy_atomically(&source, &target).with_context(|| format!("can't copy {from}"))?;
             Ok(format!("Copied {from} to {to}."))
         }))
     }
@@ -73,17 +87,23 @@ impl Builtin for DeleteFile {
     fn prepare(self, environment: &Environment) -> Result<Action> {
         let path = entry(&environment.workspace, &self.path)?;
         let name = environment.workspace.relative(&path);
-        Ok(Action::changing(format!("delete {name}\n"), vec![name.clone()], move |_| {
-            let removed = if path.symlink_metadata()?.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) };
-            removed.with_context(|| format!("can't delete {name}")).map(|()| format!("Deleted {name}."))
-        }))
+        Ok(Action::changing(
+            format!("delete {name}\n"),
+            vec![name.clone()],
+            vec![(path.clone(), Touch::Write)],
+            move |_| {
+                let removed =
+                    if path.symlink_metadata()?.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) };
+                removed.with_context(|| format!("can't delete {name}")).map(|()| format!("Deleted {name}."))
+            },
+        ))
     }
 }
 
 /// What is at `given` itself: a link is not followed, so that the link is moved and not its target.
 fn entry(workspace: &Workspace, given: &str) -> Result<PathBuf> {
-    let (path, no_name) = (Path::new(given), || format!("{given} does not name a file"));
-    let folder = workspace.resolve(&path.parent().with_context(no_name)?.to_string_lossy())?;
+    let (path, no_name) = (&workspace.unescape(given), || format!("{given} does not name a file"));
+    let folder = workspace.resolve(&workspace.relative(path.parent().with_context(no_name)?))?;
     let path = folder.join(path.file_name().with_context(no_name)?);
     ensure!(path.symlink_metadata().is_ok(), locate::missing(workspace, given));
     Ok(path)

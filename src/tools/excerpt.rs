@@ -60,8 +60,12 @@ pub fn abridge(text: &str, handle: &str, focus: &str, bytes: usize) -> String {
         abridged.extend([kept, if kept.len() < lines[index].len() { "…\n" } else { "\n" }]);
         next = index + 1;
     }
-    let size = count(lines.len(), "line");
-    format!("{abridged}[{handle} has {size}. To see more, give the path {handle} {ENDING}")
+    abridged + &pointer(handle, &count(lines.len(), "line"))
+}
+
+/// What ends an abridged text.
+pub fn pointer(handle: &str, size: &str) -> String {
+    format!("[{handle} has {size}. To see more, give the path {handle} {ENDING}")
 }
 
 pub fn is_abridged(text: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Finds what a path was meant to be.
 
 use super::Environment;
+use crate::config::Touch;
 use crate::policy::Workspace;
 use anyhow::{Result, anyhow};
 use std::path::{Path, PathBuf};
@@ -14,24 +15,35 @@ pub struct Found {
     pub name: String,
     /// A line that tells the model of a corrected path, or nothing.
     pub notice: String,
+    pub touches: Vec<(PathBuf, Touch)>,
 }
 
 /// A path that is wrong only in case, separators, extension or folder, and fits one file, is corrected.
 pub fn readable(environment: &Environment, given: &str) -> Result<Found> {
     if let Some(path) = environment.shelf.file(given) {
-        return Ok(Found { path, name: given.into(), notice: String::new() });
+        return Ok(Found { path, name: given.into(), notice: String::new(), touches: Vec::new() });
     }
     let workspace = &environment.workspace;
     let path = workspace.resolve(given)?;
     if path.exists() {
-        return Ok(Found { name: workspace.relative(&path), path, notice: String::new() });
+        return Ok(Found {
+            name: workspace.relative(&path),
+            path,
+            notice: String::new(),
+            touches: workspace.touched(given, Touch::Read),
+        });
     }
     let files = workspace.files();
     let by = |key: fn(&str) -> String| files.iter().filter(|name| key(name) == key(given)).collect::<Vec<_>>();
     match [by(loose_name), by(loose_stem)].into_iter().find(|names| !names.is_empty()).as_deref() {
         Some([name]) => {
             let notice = format!("[There is no {given}. This is {name}.]\n");
-            Ok(Found { path: workspace.resolve(name)?, name: (*name).clone(), notice })
+            Ok(Found {
+                path: workspace.resolve(name)?,
+                name: (*name).clone(),
+                notice,
+                touches: workspace.touched(name, Touch::Read),
+            })
         }
         _ => Err(missing(workspace, given)),
     }

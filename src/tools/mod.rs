@@ -4,7 +4,9 @@ mod arrange;
 mod calculate;
 mod change;
 pub mod excerpt;
+mod grep;
 mod locate;
+mod original;
 mod output;
 mod read;
 mod search;
@@ -13,12 +15,13 @@ mod shell;
 #[cfg(test)]
 mod tests;
 
-pub use change::Original;
-pub use search::{NO_MATCH, overview};
+pub use grep::NO_MATCH;
+pub use original::Original;
+pub use search::overview;
 pub use shelf::Shelf;
 pub use shell::run_command;
 
-use crate::config::Allow;
+use crate::config::{Allow, Touch};
 use crate::engine::Schema;
 use crate::files::Stamp;
 use crate::policy::{Access, Sandbox, SandboxSettings, Workspace};
@@ -29,8 +32,10 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// The most bytes of one result that the model is shown: about 1,500 tokens of prose.
 pub const RESULT_BYTES: usize = 5000;
@@ -47,6 +52,8 @@ pub struct Environment {
     pub result_bytes: usize,
     /// The task, which decides what is shown of a long text.
     pub focus: String,
+    /// Each file as the model last read or wrote it.
+    seen: Arc<Mutex<HashMap<PathBuf, Stamp>>>,
 }
 
 impl Environment {
@@ -59,6 +66,7 @@ impl Environment {
             shelf,
             result_bytes: RESULT_BYTES,
             focus: String::new(),
+            seen: Arc::default(),
         })
     }
 
@@ -69,6 +77,32 @@ impl Environment {
             return Ok(text);
         }
         Ok(self.abridge(&text, &self.shelf.put(&text)?))
+    }
+
+    /// Whether `tool` may not read `given` unasked.
+    pub fn guards(&self, tool: &str, given: &str) -> bool {
+        self.workspace
+            .touched(given, Touch::Read)
+            .iter()
+            .any(|(path, touch)| self.sandbox.rules.guards(tool, path, *touch))
+    }
+
+    fn has_read(&self, given: &str) -> bool {
+        self.workspace
+            .resolve(given)
+            .is_ok_and(|path| self.seen.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&path))
+    }
+
+    fn note_seen(&self, path: &Path) {
+        self.seen
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(Stamp::of(path).map(|stamp| (path.into(), stamp)));
+    }
+
+    fn has_changed_unseen(&self, path: &Path) -> bool {
+        let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner).get(path).copied();
+        seen.zip(Stamp::of(path)).is_some_and(|(seen, now)| seen != now)
     }
 
     fn abridge(&self, text: &str, handle: &str) -> String {
@@ -85,6 +119,8 @@ pub struct Action {
     pub preview: Option<String>,
     /// The paths that it is known to change.
     pub changes: Vec<String>,
+    /// The paths that the policy judges it by.
+    pub touches: Vec<(PathBuf, Touch)>,
     /// While this is the same, so is the result.
     pub stamp: Option<Stamp>,
     /// Gives the result's text. It stops early when its argument is set.
@@ -93,15 +129,23 @@ pub struct Action {
 
 impl Action {
     pub fn reading(run: impl FnOnce(&AtomicBool) -> Result<String> + Send + 'static) -> Self {
-        Self { needs: Allow::Read, preview: None, changes: Vec::new(), stamp: None, run: Box::new(run) }
+        Self {
+            needs: Allow::Read,
+            preview: None,
+            changes: Vec::new(),
+            touches: Vec::new(),
+            stamp: None,
+            run: Box::new(run),
+        }
     }
 
     fn changing(
         preview: String,
         changes: Vec<String>,
+        touches: Vec<(PathBuf, Touch)>,
         run: impl FnOnce(&AtomicBool) -> Result<String> + Send + 'static,
     ) -> Self {
-        Self { needs: Allow::Edit, preview: Some(preview), changes, ..Self::reading(run) }
+        Self { needs: Allow::Edit, preview: Some(preview), changes, touches, ..Self::reading(run) }
     }
 }
 
@@ -166,7 +210,7 @@ pub fn builtin() -> Vec<Box<dyn Tool>> {
         typed::<read::ReadFile>(),
         typed::<search::ListDir>(),
         typed::<search::FindFiles>(),
-        typed::<search::Grep>(),
+        typed::<grep::Grep>(),
         typed::<calculate::Calculate>(),
         typed::<change::WriteFile>(),
         typed::<change::EditFile>(),
@@ -202,7 +246,16 @@ impl Toolbox {
         let found = self.tools.iter().find(|(spec, _)| spec.name == call.name);
         let (spec, tool) = found.with_context(|| format!("there is no tool named {}", call.name))?;
         validate(spec, call)?;
-        tool.prepare(&call.arguments, &self.environment)
+        // Why a change fails can say what is in the file.
+        let is_guarded = || {
+            tool.needs() == Allow::Edit
+                && call
+                    .text("path")
+                    .is_some_and(|path| self.environment.guards(&call.name, path) && !self.environment.has_read(path))
+        };
+        tool.prepare(&call.arguments, &self.environment).map_err(|error| {
+            if is_guarded() { anyhow::anyhow!("that can't be done; read the file first") } else { error }
+        })
     }
 }
 

@@ -21,19 +21,20 @@ pub struct Shell {
 }
 
 impl Builtin for Shell {
-    const NAME: &'static str = "shell";
+    const NAME: &'static str = crate::policy::SHELL;
     const NEEDS: Allow = Allow::All;
 
     fn prepare(self, environment: &Environment) -> Result<Action> {
         let (sandbox, access) = (environment.sandbox.clone(), environment.shell_access);
         let remark =
             if access < Access::Write && sandbox.confines() { "(it can only read the workspace)\n" } else { "" };
-        let preview = Some(format!("$ {}\n{remark}", self.command));
+        let gap = sandbox.gap().map_or(String::new(), |gap| format!("({gap})\n"));
+        let (preview, touches) = (Some(format!("$ {}\n{remark}{gap}", self.command)), sandbox.named_by(&self.command));
         let run = move |stop: &AtomicBool| match run_command(&self.command, &sandbox, access, stop)? {
             output if output.trim().is_empty() => Ok("[The command succeeded and printed nothing.]".into()),
             output => Ok(output),
         };
-        Ok(Action { needs: Self::NEEDS, preview, ..Action::reading(run) })
+        Ok(Action { needs: Self::NEEDS, preview, touches, ..Action::reading(run) })
     }
 }
 

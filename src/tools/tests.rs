@@ -57,7 +57,7 @@ fn reading_gives_lines_in_bounded_parts() {
         assert!(abridged.contains(end) && abridged.len() < 1000, "{abridged}");
     }
     assert_fails(read(json!({"path": "a", "start": 9})), "a has only 3 lines");
-    assert_fails(read(json!({"path": "bin"})), "not UTF-8 text");
+    assert_fails(read(json!({"path": "bin"})), "binary file");
     assert_eq!(read(json!({"path": "d"})).unwrap(), "d/empty\n");
     assert_fails(read(json!({"path": "b"})), "b does not exist");
     run(&scratch, "shell", json!({"command": "mkfifo pipe"})).unwrap();

@@ -10,6 +10,8 @@ use std::path::Path;
 /// Several times the largest vocabularies' tokens, types, scores and merges together.
 const MAX_ITEMS: u64 = 8 << 20;
 const MAX_STRING_BYTES: u64 = 64 << 20;
+/// Over ten times the largest real one.
+const MAX_HEADER_BYTES: u64 = 256 << 20;
 
 /// The ggml types that we can name but not run.
 const OTHER_TYPES: [(u32, &str); 18] = [
@@ -41,8 +43,12 @@ impl Gguf {
             return Err(Error::NotGguf { path: path.into() });
         }
         let file = File::open(path).map_err(Error::io("open", path))?;
-        let mut header =
-            Reader { path, input: BufReader::with_capacity(1 << 16, &file), left: status.len(), items_left: MAX_ITEMS };
+        let mut header = Reader {
+            path,
+            input: BufReader::with_capacity(1 << 16, &file),
+            left: status.len().min(MAX_HEADER_BYTES),
+            items_left: MAX_ITEMS,
+        };
         if status.len() < 4 || &header.bytes::<4>()? != MAGIC {
             return Err(Error::NotGguf { path: path.into() });
         }
@@ -63,7 +69,7 @@ impl Gguf {
                 return Err(Error::damaged(path, format!("it lists the tensor `{name}` twice")));
             }
         }
-        let header_len = status.len() - header.left;
+        let header_len = status.len().min(MAX_HEADER_BYTES) - header.left;
         let mut gguf =
             Self { header: Header { path: path.into(), metadata }, files: vec![file], digest: 0.into(), tensors };
         gguf.place_tensors(header_len, status.len())?;
@@ -103,7 +109,7 @@ impl Reader<'_> {
         self.left = self
             .left
             .checked_sub(out.len() as u64)
-            .ok_or_else(|| Error::damaged(self.path, "it ends inside its header"))?;
+            .ok_or_else(|| Error::damaged(self.path, "it ends inside its header, or that is over 256 MiB"))?;
         self.input.read_exact(out).map_err(Error::io("read", self.path))
     }
 
@@ -129,7 +135,7 @@ impl Reader<'_> {
 
     fn string(&mut self) -> Result<String> {
         let len = self.u64()?;
-        if len > MAX_STRING_BYTES {
+        if len > MAX_STRING_BYTES.min(self.left) {
             return Err(Error::damaged(self.path, format!("its header claims a text of {len} bytes")));
         }
         let mut bytes = vec![0; len as usize];

@@ -36,7 +36,7 @@ fn changes_and_commands_need_their_level_or_approval() {
         (Allow::Read, Some(vec!["no", "yes"]), [Denied, Ok]),
     ] {
         let mut rig = Rig::new(&[], [both.clone(), answer("Done.")]);
-        rig.agent.policy = Policy { allow, approver: words.map(|words| Box::new(User(words)) as _) };
+        rig.agent.policy = Policy::new(allow, words.map(|words| Box::new(User(words)) as _));
         let ending = rig.run("Do it.");
         assert_eq!(ending.statuses(), expected);
         assert_eq!(["written", "ran"].map(|name| rig.scratch.path(name).exists()), expected.map(|status| status == Ok));

@@ -12,7 +12,7 @@ use super::*;
 use crate::chat::{Answer, Constraints, Question, Thought};
 use crate::config::{Adjustment, Allow};
 use crate::journal::{Header, Sessions};
-use crate::policy::Approver;
+use crate::policy::{Approver, Consent};
 use crate::protocol::{Call, Finish, Reply, Status, ToolResult, Usage};
 use crate::testing::Scratch;
 use anyhow::{Context, ensure};
@@ -93,8 +93,12 @@ impl Conversation for Rc<RefCell<Script>> {
 struct User(Vec<&'static str>);
 
 impl Approver for User {
-    fn approve(&mut self, _: &str) -> bool {
-        self.0.remove(0) == "yes"
+    fn approve(&mut self, _: &str, _: Option<&str>) -> Consent {
+        match self.0.remove(0) {
+            "yes" => Consent::Yes,
+            "always" => Consent::Always,
+            note => Consent::No(note.trim_start_matches("no").into()),
+        }
     }
 
     fn answer(&mut self, _: &str) -> Option<String> {
@@ -148,7 +152,7 @@ impl Rig {
             "script".into(),
             Default::default(),
         ));
-        let policy = Policy { allow: Allow::All, approver: None };
+        let policy = Policy::new(Allow::All, None);
         let agent = Agent::new(
             (Box::new(script.clone()), Setting::default()),
             scratch.toolbox(),

@@ -88,7 +88,10 @@ pub fn result_text(result: &ToolResult, tokenizer: &Tokenizer) -> Markup {
         Status::Error => "Error: ",
         Status::Denied => "Denied: ",
     });
-    markup.push(&tokenizer.escape(result.content.trim_end_matches('\n')));
+    // Where the closing tag is plain text to the model, a result could otherwise seem to end early.
+    markup.push(
+        &tokenizer.escape(&result.content.trim_end_matches('\n').replace("</tool_response", "<\\/tool_response")),
+    );
     markup
 }
 

@@ -108,7 +108,7 @@ fn converse_under(template: &str) -> (DialectName, String) {
         known = prompt;
     }
     let text = chat.tokenizer.decode(&known);
-    for part in ["Call tools.", "inner", "First.", "Said it.", "A note.", "Done.", "Second."] {
+    for part in ["Call tools.", "Does it.", "First.", "Said it.", "A note.", "Done.", "Second."] {
         assert_eq!(text.matches(part).count(), 1, "{part} in {text}");
     }
     (dialect, text)

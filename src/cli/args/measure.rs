@@ -1,7 +1,7 @@
 //! The flags of `eval` and `bench`.
 
 use super::{HarnessArgs, RuntimeArgs};
-use crate::config::{Count, Positive, Threads};
+use crate::config::{Allow, Count, Positive, Threads};
 use clap::Args;
 use std::path::PathBuf;
 
@@ -28,6 +28,9 @@ pub struct EvalArgs {
     /// For BFCL: use no grammar, and this system prompt, with {{ tools }} where the tools go
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
+    /// What runs in tasks; all else is denied
+    #[arg(long, default_value = "all")]
+    pub allow: Allow,
     /// For recall suites: another embedding model from the catalog, or `none`
     #[arg(long, value_name = "NAME")]
     pub embedder: Option<String>,

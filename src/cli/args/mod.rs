@@ -53,6 +53,17 @@ pub enum Command {
     Memory(MemoryCommand),
     /// Report on the CPU, memory, GPU and models, and check the GPU's results against the CPU's
     Doctor(DoctorArgs),
+    /// Restore what the latest task's file tools changed; what commands did is not covered
+    Undo(UndoArgs),
+    /// Let a folder's own settings widen permissions and start programs, until they change
+    Trust(TrustArgs),
+    /// Carry models and settings to a machine with no network
+    #[command(subcommand)]
+    Bundle(BundleCommand),
+    /// Print a script of completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, or write one for each command into a folder
+    Man { folder: Option<PathBuf> },
 }
 
 #[derive(Args)]

@@ -161,3 +161,48 @@ pub enum MemoryCommand {
         network: NetworkArgs,
     },
 }
+
+#[derive(Subcommand)]
+pub enum BundleCommand {
+    /// Write one tar file with models, the embedding model, instructions, settings without secrets, and licences
+    Export {
+        file: PathBuf,
+        /// The models to carry (a list) [default: the one that a run would use]
+        #[arg(short, long, env = "SCONCE_MODEL", value_delimiter = ',')]
+        model: Vec<String>,
+        /// Also carry this program, as bin/sconce
+        #[arg(long)]
+        binary: bool,
+        #[command(flatten)]
+        network: NetworkArgs,
+    },
+    /// Verify all of a bundle, and then install it
+    Import {
+        file: PathBuf,
+        /// Overwrite files of yours that differ from the bundle's
+        #[arg(long)]
+        replace: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct UndoArgs {
+    /// Only this session's changes [default: the latest in the folder]
+    #[arg(value_name = "SESSION")]
+    pub session: Option<String>,
+    /// The folder [default: the current one]
+    #[arg(short = 'C', long, value_name = "DIR")]
+    pub directory: Option<PathBuf>,
+    /// Give up on files that have changed since, so that the next undo goes further back
+    #[arg(long)]
+    pub skip: bool,
+}
+
+#[derive(Args)]
+pub struct TrustArgs {
+    #[arg(value_name = "DIR", default_value = ".")]
+    pub directory: PathBuf,
+    /// Trust it no longer
+    #[arg(long)]
+    pub revoke: bool,
+}

@@ -25,7 +25,7 @@ pub fn run(setup: &Setup, session: &Session, args: &ReplayArgs) -> Result<Outcom
         }
         let sampling = &args.model.sampling;
         // Only flags change a replay: the config may have changed since.
-        let unconfigured = Setup { config: Default::default(), home: setup.home.clone() };
+        let unconfigured = Setup { config: Default::default(), ..setup.clone() };
         setting.sampling = Sampling {
             seed: sampling.seed.unwrap_or(recorded.sampling.seed),
             ..unconfigured.sampling(sampling, recorded.sampling)

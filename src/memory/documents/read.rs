@@ -1,6 +1,6 @@
 //! A document's text, line by line, each with where it stands.
 
-use crate::files;
+use crate::encoding::TextForm;
 use anyhow::{Result, anyhow, ensure};
 use std::panic;
 use std::path::Path;
@@ -38,7 +38,9 @@ pub fn lines(path: &Path, bytes: &[u8]) -> Result<Vec<Line>> {
     if extension == "pdf" || bytes.starts_with(b"%PDF-") {
         return pdf(bytes);
     }
-    let text = files::decode_any_text(bytes).ok_or_else(|| anyhow!("it is not text, Markdown, HTML or PDF"))?;
+    let text = TextForm::sniff(bytes)
+        .map(|form| form.decode(bytes))
+        .ok_or_else(|| anyhow!("it is not text, Markdown, HTML or PDF"))?;
     if HTML.contains(&&*extension) {
         let text = guarded(|| {
             html2text::config::plain_no_decorate()

@@ -12,7 +12,7 @@ const KILL_ROUNDS: usize = 100;
 
 /// A command that will lead a session of its own, which also parts it from our terminal.
 #[allow(unsafe_code)]
-pub(super) fn founder(program: impl AsRef<OsStr>) -> Command {
+pub fn founder(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     // SAFETY: the closure runs between fork and exec, and makes one system call without allocating.
     unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };

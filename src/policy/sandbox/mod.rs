@@ -15,10 +15,11 @@ mod toolchains;
 mod variables;
 mod view;
 
-pub use family::Family;
+pub use family::{Family, founder};
 pub use view::Access;
 
-use crate::config::SandboxName;
+use super::{Rules, Script, Workspace};
+use crate::config::{Rule, SandboxName, Touch};
 use anyhow::{Context, Result, bail};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -44,6 +45,9 @@ pub struct SandboxSettings {
     pub home: Option<PathBuf>,
     /// Where Sconce keeps its own state.
     pub state: Vec<PathBuf>,
+    pub rules: Vec<Rule>,
+    /// Programs that Sconce itself runs, outside the sandbox.
+    pub programs: Vec<PathBuf>,
 }
 
 impl Default for SandboxSettings {
@@ -59,6 +63,8 @@ impl Default for SandboxSettings {
             processes: 512,
             home: std::env::home_dir(),
             state: Vec::new(),
+            rules: Vec::new(),
+            programs: Vec::new(),
         }
     }
 }
@@ -78,10 +84,11 @@ const JAILS: &[(SandboxName, Jail)] = &[
 
 pub struct Sandbox {
     pub settings: SandboxSettings,
+    pub rules: Rules,
     view: View,
     variables: Vec<(OsString, OsString)>,
     _temporary: tempfile::TempDir,
-    jail: Option<Jail>,
+    jail: Option<(SandboxName, Jail)>,
 }
 
 impl Sandbox {
@@ -98,13 +105,20 @@ impl Sandbox {
         }
         let (view, variables) =
             (View::new(&settings, workspace, &inside), variables::scrubbed(&settings, workspace, &inside));
+        let real = |paths: &[PathBuf]| paths.iter().map(|path| path.canonicalize().unwrap_or(path.clone())).collect();
+        let rules = Rules {
+            given: settings.rules.clone(),
+            root: workspace.into(),
+            state: real(&settings.state),
+            programs: real(&settings.programs),
+        };
         let (wanted, mut sandbox) =
-            (settings.kind, Self { settings, view, variables, _temporary: temporary, jail: None });
+            (settings.kind, Self { settings, rules, view, variables, _temporary: temporary, jail: None });
         let mut failure = anyhow::anyhow!("this system has no such sandbox");
-        for (_, jail) in JAILS.iter().filter(|(name, _)| [SandboxName::Auto, *name].contains(&wanted)) {
+        for (name, jail) in JAILS.iter().filter(|(name, _)| [SandboxName::Auto, *name].contains(&wanted)) {
             match sandbox.probe(*jail) {
                 Ok(()) => {
-                    sandbox.jail = Some(*jail);
+                    sandbox.jail = Some((*name, *jail));
                     return Ok(sandbox);
                 }
                 Err(error) => failure = error,
@@ -137,10 +151,54 @@ impl Sandbox {
         !self.confines() && self.settings.kind != SandboxName::Off
     }
 
+    /// The paths in the workspace that a command's words name. Whether it writes them is seldom known.
+    pub fn named_by(&self, command: &str) -> Vec<(PathBuf, Touch)> {
+        let (script, workspace) = (Script::parse(command), Workspace::at(self.view.workspace.clone()));
+        let written = script.written.iter().flat_map(|word| workspace.touched(word, Touch::Write));
+        let named = script.words().flat_map(|word| workspace.touched(word, Touch::Read)).filter_map(|(path, touch)| {
+            let is_protected = self.rules.is_protected(super::SHELL, &path, path.strip_prefix(workspace.root()).ok()?);
+            (is_protected || path.exists()).then_some((path, if is_protected { Touch::Write } else { touch }))
+        });
+        named.chain(written).collect()
+    }
+
+    /// What the rules keep from commands, and this sandbox can't.
+    pub fn gap(&self) -> Option<String> {
+        let (guarded, is_whole) = self.rules.guarded();
+        let (cause, verb, least) = match self.jail {
+            None => ("with no sandbox", "reading or changing", Access::Hidden),
+            Some((SandboxName::Landlock, _)) => ("under Landlock", "changing", Access::Read),
+            Some(_) => ("", "", Access::Write),
+        };
+        let open: Vec<_> = guarded
+            .iter()
+            .filter(|(_, access)| *access >= least)
+            .filter_map(|(path, _)| path.strip_prefix(&self.rules.root).ok()?.to_str())
+            .take(5)
+            .collect();
+        match open.is_empty() {
+            false => Some(format!("{cause}, nothing keeps it from {verb} {}", open.join(", "))),
+            true => (!is_whole).then(|| "the workspace is too large to find and hide every secret file in it".into()),
+        }
+    }
+
     /// The command that runs `script`, as the first of a `Family`.
     pub fn command(&self, script: &str, workspace: Access) -> Result<Command> {
         let mut command = match self.jail {
-            Some(jail) => jail(script, &self.view.now(workspace), self.settings.network)?,
+            Some((_, jail)) => {
+                let (mut view, named) = (self.view.now(workspace), self.named_by(script));
+                for (path, access) in self.rules.guarded().0 {
+                    // The policy has asked about a file that a command names.
+                    let is_revealed = access == Access::Hidden && named.iter().any(|(name, _)| *name == path);
+                    let is_written = named.contains(&(path.clone(), Touch::Write))
+                        && !self.rules.is_protected(super::SHELL, &path, &path);
+                    let access = if is_revealed { Access::Read } else { access };
+                    if access < view.access(&path) && !is_written && !path.is_symlink() {
+                        view.rules.insert(path, access);
+                    }
+                }
+                jail(script, &view, self.settings.network)?
+            }
             None => shell(script),
         };
         if self.settings.kind != SandboxName::Off {

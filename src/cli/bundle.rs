@@ -1,0 +1,38 @@
+//! `sconce bundle`.
+
+use super::args::BundleCommand;
+use super::print;
+use super::progress::Bars;
+use super::setup::Setup;
+use crate::bundle::{self, Contents};
+use crate::hub::ModelName;
+use anyhow::Result;
+use sconce_models::catalog;
+
+pub fn run(setup: &Setup, command: BundleCommand) -> Result<()> {
+    let bars = &Bars::default();
+    match command {
+        BundleCommand::Import { file, replace } => bundle::import(&file, &setup.home, replace, bars),
+        BundleCommand::Export { file, model, binary, network } => {
+            let mut names = model.iter().map(|name| ModelName::parse(name)).collect::<Result<Vec<_>>>()?;
+            if names.is_empty() {
+                names.push(setup.model_name(None, &network, None)?);
+                for other in [&setup.config.draft_model, &setup.config.final_model].into_iter().flatten() {
+                    names.push(ModelName::parse(other)?);
+                }
+            }
+            let models = names
+                .into_iter()
+                .map(|name| setup.obtain(&name, &network, None).map(|path| (name, path)))
+                .collect::<Result<_>>()?;
+            let (embedders, entry) = (setup.embedders(), &catalog::embedders()[0]);
+            if let Err(error) = embedders.obtain(entry, setup.is_offline(&network), bars) {
+                print::warning(&format!(
+                    "the bundle lacks the embedding model, so memory will be searched by keyword: {error:#}"
+                ));
+            }
+            bundle::export(&file, &setup.home, &Contents { models, embedder: embedders.find(entry), binary }, bars)?;
+            print::line(&format!("Wrote {} ({})", file.display(), crate::units::bytes(file.metadata()?.len())))
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The user's rules and the built-in ones, applied to paths.
+
+use super::Access;
+use crate::config::{Pattern, Rule, Ruling, Touch};
+use std::collections::VecDeque;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+pub const SHELL: &str = "shell";
+/// Where the search for guarded files gives up, having gone breadth first.
+const SURVEYED_ENTRIES: usize = 100_000;
+/// Large, and full of other people's sample keys.
+const UNSURVEYED: [&str; 6] = [".git", "node_modules", "target", ".venv", "venv", "__pycache__"];
+
+fn pattern(names: &str) -> Pattern {
+    format!("{{{names}}}").try_into().expect("the built-in patterns are valid")
+}
+
+static SECRET: LazyLock<Pattern> = LazyLock::new(|| {
+    pattern(
+        ".env,.env.*,*.env,.envrc,.ssh,.gnupg,.aws,.kube,.netrc,.npmrc,.pypirc,.pgpass,.git-credentials,.htpasswd,id_rsa,id_dsa,id_ecdsa,\
+         id_ed25519,*.key,*.p12,*.pfx,*.jks,*.keystore,*.kdbx,credentials.json,credentials.toml,secrets.json,secrets.toml,secrets.yaml,secrets.yml",
+    )
+});
+static SAMPLE: LazyLock<Pattern> = LazyLock::new(|| pattern("*.example,*.sample,*.template"));
+/// What Sconce or git would later obey.
+static PROTECTED: LazyLock<Pattern> = LazyLock::new(|| pattern(".sconce,.mcp.json,.githooks,.husky"));
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ground {
+    Rule(Ruling),
+    Secret,
+    /// No rule and no earlier answer can waive this.
+    Protected,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub given: Vec<Rule>,
+    pub root: PathBuf,
+    /// Sconce's own state.
+    pub state: Vec<PathBuf>,
+    /// Programs that run outside the sandbox.
+    pub programs: Vec<PathBuf>,
+}
+
+impl Rules {
+    /// The weightiest thing to be said about `tool` touching a resolved `path`.
+    pub fn ground(&self, tool: &str, path: &Path, touch: Touch) -> Option<Ground> {
+        let name = path.strip_prefix(&self.root).unwrap_or(path);
+        let applies = |rule: &&Rule| {
+            let covers = |pattern: &Pattern| pattern.covers(if pattern.text.starts_with('/') { path } else { name });
+            rule.is_for(tool)
+                && rule.access.is_none_or(|access| access == touch)
+                && rule.path.as_ref().is_some_and(covers)
+        };
+        let ruling = self.given.iter().filter(applies).map(|rule| rule.action).max();
+        // A rule for a whole folder is not a decision about the secrets in it.
+        let names_it = |rule: &Rule| {
+            rule.path.as_ref().is_some_and(|pattern| SECRET.covers(&pattern.text) || pattern.text.ends_with(".pem"))
+        };
+        let is_state = self.state.iter().any(|state| path.starts_with(state) && !self.root.starts_with(state));
+        match ruling {
+            Some(Ruling::Deny) => ruling.map(Ground::Rule),
+            _ if touch == Touch::Write && (is_state || self.is_protected(tool, path, name)) => Some(Ground::Protected),
+            _ if (is_state || is_secret(path, name))
+                && !(ruling == Some(Ruling::Allow) && self.given.iter().filter(applies).any(names_it)) =>
+            {
+                Some(Ground::Secret)
+            }
+            _ => ruling.map(Ground::Rule),
+        }
+    }
+
+    /// Commands have to write most of `.git`, and file tools none of it.
+    pub fn is_protected(&self, tool: &str, path: &Path, name: &Path) -> bool {
+        let mut in_git = name.iter().skip_while(|part| !part.eq_ignore_ascii_case(".git"));
+        let is_git = in_git.next().is_some()
+            && (tool != SHELL || in_git.next().is_some_and(|part| part == "hooks" || part == "config"));
+        is_git || PROTECTED.covers(name) || self.programs.iter().any(|program| program == path)
+    }
+
+    /// Whether `tool` may not touch `path` without a word from the user.
+    pub fn guards(&self, tool: &str, path: &Path, touch: Touch) -> bool {
+        self.ground(tool, path, touch).is_some_and(|ground| ground != Ground::Rule(Ruling::Allow))
+    }
+
+    /// What a sandbox has to keep from commands, and whether the whole workspace was searched for it.
+    pub fn guarded(&self) -> (Vec<(PathBuf, Access)>, bool) {
+        let (mut folders, mut found, mut seen) = (VecDeque::from([self.root.clone()]), Vec::new(), 0);
+        while let Some(folder) = folders.pop_front().filter(|_| seen < SURVEYED_ENTRIES) {
+            for entry in folder.read_dir().into_iter().flatten().flatten().inspect(|_| seen += 1) {
+                let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
+                if self.guards(SHELL, &path, Touch::Read) {
+                    // A link by a secret's name makes a secret of what it leads to.
+                    found.extend(
+                        path.canonicalize()
+                            .ok()
+                            .filter(|real| real.starts_with(&self.root) && *real != self.root)
+                            .map(|real| (real, Access::Hidden)),
+                    );
+                    continue;
+                }
+                if self.guards(SHELL, &path, Touch::Write)
+                    && (folder == self.root || !self.guards(SHELL, &folder, Touch::Write))
+                {
+                    found.push((path.clone(), Access::Read));
+                }
+                if entry.file_name() == ".git" {
+                    found.extend(
+                        ["hooks", "config"]
+                            .map(|name| (path.join(name), Access::Read))
+                            .into_iter()
+                            .filter(|(path, _)| path.exists()),
+                    );
+                } else if kind.is_dir() && !UNSURVEYED.iter().any(|name| entry.file_name() == *name) {
+                    folders.push_back(path);
+                }
+            }
+        }
+        (found, seen < SURVEYED_ENTRIES)
+    }
+}
+
+/// A PEM file is as often a public certificate, and `.env` as a folder is Python's.
+fn is_secret(path: &Path, name: &Path) -> bool {
+    let holds_key = || {
+        let mut head = Vec::new();
+        path.is_file()
+            && std::fs::File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut head)).is_ok()
+            && memchr::memmem::find(&head, b"PRIVATE KEY").is_some()
+    };
+    let is_python = || path.ancestors().any(|folder| folder.ends_with(".env") && folder.join("pyvenv.cfg").exists());
+    SECRET.covers(name) && !SAMPLE.covers(name) && !is_python()
+        || name.extension().is_some_and(|extension| extension == "pem") && holds_key()
+}
