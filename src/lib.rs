@@ -1,6 +1,23 @@
-//! Sconce: a model, a harness and tools in one binary. `docs/architecture.md` explains the layers.
+//! Sconce as a library: load a model, give it typed tools, run a task, and read what happens.
+//!
+//! ```no_run
+//! use sconce::{Agent, Model, Tool};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct City {
+//!     name: String,
+//! }
+//!
+//! let model = Model::load("smollm2-1.7b")?;
+//! let weather = Tool::new("get_weather", "Get the weather in a city.", |city: City| Ok(format!("Rain in {}.", city.name)));
+//! let mut agent = Agent::builder(&model).tool(weather).build()?;
+//! let answer = agent.run("What is the weather in Bern?", |event| eprintln!("{event:?}"))?;
+//! println!("{}", answer.text);
+//! # Ok::<(), sconce::Error>(())
+//! ```
 
 mod agent;
+mod api;
 mod bench;
 mod bundle;
 mod chat;
@@ -20,11 +37,15 @@ mod memory;
 mod policy;
 mod protocol;
 mod python_json;
+mod schedule;
+mod serve;
 #[cfg(test)]
 mod testing;
 mod tools;
 mod undo;
 mod units;
+
+pub use api::{Agent, AgentBuilder, Answer, Error, Event, Model, Tool};
 
 /// What the `sconce` binary runs.
 #[doc(hidden)]

@@ -96,7 +96,19 @@ fn no_acknowledged_memory_is_lost_to_a_kill_or_to_a_second_writer() {
 #[test]
 fn no_finished_step_is_lost_to_a_kill_and_the_session_always_goes_on() {
     let (place, rng) = (Place::new(), &mut rand_chacha::ChaCha8Rng::seed_from_u64(0));
-    let quick = ["--json", "--scaffolding", "none", "--max-tokens", "3", "--memory", "off"];
+    let quick = [
+        "-m",
+        &place.tiny_model(),
+        "--ctx",
+        "30000",
+        "--json",
+        "--scaffolding",
+        "none",
+        "--max-tokens",
+        "3",
+        "--memory",
+        "off",
+    ];
     finish(&mut place.command(&[&["run", "Hello."], &quick[..]].concat()));
     let mut shown = Vec::new();
     for round in 0..100 {

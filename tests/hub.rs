@@ -2,76 +2,139 @@
 
 mod common;
 
-use common::{Output, Place, SMALL_MODEL, finish};
+use common::{Place, SMALL_MODEL, finish, http, kill_when, on_a_full_disk};
 use serde_json::json;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use sha2::{Digest, Sha256};
+use std::process::Command;
+use std::sync::{Arc, Mutex};
 
-/// Serves `test/tiny`, which has one GGUF file. While `flaky` is set, downloads break off.
-fn serve(flaky: Arc<AtomicBool>) -> String {
-    let (listener, model) = (TcpListener::bind("127.0.0.1:0").unwrap(), std::fs::read(&*SMALL_MODEL).unwrap());
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    let listing = json!([{"type": "file", "oid": "1", "size": model.len(), "path": "tiny-q8_0.gguf"}]).to_string();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let request: Vec<String> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let line = request.first().map_or("", String::as_str);
-            let (status, body) = match line {
-                _ if line.contains("/api/models/test/tiny/tree/") => ("200 OK", listing.as_bytes()),
-                _ if line.contains("/test/tiny/resolve/main/tiny-q8_0.gguf") => ("200 OK", &model[..]),
-                _ => ("404 Not Found", &[][..]),
-            };
-            let _ = write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
-            let sent = if flaky.load(Ordering::SeqCst) { body.len().min(9999) } else { body.len() };
-            let _ = stream.write_all(&body[..if line.starts_with("HEAD") { 0 } else { sent }]);
-        }
-    });
-    endpoint
+#[derive(Default)]
+struct Weather {
+    /// Every download breaks off at this byte of the file.
+    breaks_at: Option<usize>,
+    corrupts: bool,
+    /// The heads of the requests so far.
+    requests: Vec<String>,
 }
 
-fn online(place: &Place, endpoint: &str, args: &[&str]) -> Output {
-    finish(place.command(args).env_remove("HF_HUB_OFFLINE").env("HF_ENDPOINT", endpoint).env("NO_PROXY", "127.0.0.1"))
+fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Serves each repository's one file.
+fn hub(repositories: Vec<(&'static str, &'static str, Vec<u8>)>) -> (String, Arc<Mutex<Weather>>) {
+    let (shared, sums) =
+        (Arc::<Mutex<Weather>>::default(), repositories.iter().map(|(.., bytes)| sha256(bytes)).collect::<Vec<_>>());
+    let weather = Arc::clone(&shared);
+    let address = http::serve(move |request| {
+        let mut weather = weather.lock().unwrap();
+        weather.requests.push(request.head.clone());
+        let Some(((_, name, bytes), sum)) =
+            repositories.iter().zip(&sums).find(|((id, ..), _)| request.head.contains(&format!("/{id}/")))
+        else {
+            return request.answer("404 Not Found", "");
+        };
+        if request.head.contains("/api/") {
+            return request
+                .answer("200 OK", json!([{"type": "file", "size": bytes.len(), "path": name, "lfs": {"oid": sum}}]));
+        }
+        let from = request.header("range").map_or(0, |range| range[6..range.len() - 1].parse().unwrap());
+        let mut body = bytes[from..].to_vec();
+        *body.last_mut().unwrap() ^= u8::from(weather.corrupts);
+        let status = format!("206 Partial Content\r\nContent-Range: bytes {from}-{}/{}", bytes.len() - 1, bytes.len());
+        request.answer_in_part(&status, &body, weather.breaks_at.map_or(usize::MAX, |end| end.saturating_sub(from)));
+    });
+    (address, shared)
+}
+
+fn tiny_hub() -> (String, Arc<Mutex<Weather>>) {
+    hub(vec![("test/tiny", "tiny-q8_0.gguf", std::fs::read(&*SMALL_MODEL).unwrap())])
+}
+
+fn online(place: &Place, endpoint: &str, args: &[&str]) -> Command {
+    let mut command = place.command(args);
+    command
+        .env_remove("HF_HUB_OFFLINE")
+        .env_remove("SCONCE_MODEL")
+        .env("HF_ENDPOINT", endpoint)
+        .env("NO_PROXY", "127.0.0.1");
+    command
+}
+
+fn installed(place: &Place) -> usize {
+    place.run(&["model", "list"]).success().matches("installed").count()
 }
 
 #[test]
-fn a_model_is_pulled_whole_then_used_offline_and_removed() {
-    let (place, flaky) = (Place::new(), Arc::new(AtomicBool::new(true)));
-    let hub = serve(Arc::clone(&flaky));
-    let installed = || place.run(&["model", "list"]).success().matches("installed").count();
-    assert_eq!((online(&place, &hub, &["model", "pull", "test/tiny:Q8_0"]).status, installed()), (Some(1), 0));
+fn a_pull_goes_on_after_a_full_disk_a_dropped_connection_and_a_kill_and_then_needs_no_network() {
+    let (place, (hub, weather)) = (Place::new(), tiny_hub());
+    let pull = || online(&place, &hub, &["model", "pull", "test/tiny:Q8_0"]);
+    assert!(on_a_full_disk(&pull()).stderr.contains("can't write") && installed(&place) == 0);
+    weather.lock().unwrap().breaks_at = Some(9_000_000);
+    assert!(finish(&mut pull()).stderr.contains("can't reach the hub") && installed(&place) == 0);
+    weather.lock().unwrap().breaks_at = Some(20_000_000);
+    let part = place.path("../home/models/test/tiny/partial/tiny-q8_0.gguf.part");
+    assert!(kill_when(&mut pull(), || part.metadata().unwrap().len() == 20_000_000) && installed(&place) == 0);
 
-    flaky.store(false, Ordering::SeqCst);
-    let first_run = online(&place, &hub, &["generate", "Hi.", "-n", "1", "-m", "test/tiny:Q8_0"]);
+    *weather.lock().unwrap() = Weather::default();
+    let generate = || online(&place, &hub, &["generate", "Hi.", "-n", "1", "-m", "test/tiny:Q8_0"]);
+    let first_run = finish(generate().env("HF_TOKEN", "t0ken"));
+    assert!(first_run.stderr.starts_with("Fetching test/tiny (145 MB)"), "{}", first_run.stderr);
+    assert_eq!(finish(&mut generate()).success(), first_run.success());
+    let requests = &weather.lock().unwrap().requests;
     assert!(
-        first_run.status == Some(0) && first_run.stderr.starts_with("Fetching test/tiny (145 MB)"),
-        "{}",
-        first_run.stderr
+        requests.len() == 2 && requests[1].contains("range: bytes=20000000-") && requests[1].contains("bearer t0ken"),
+        "{requests:?}"
     );
-    assert_eq!(place.run(&["generate", "Hi.", "-n", "1", "-m", "test/tiny"]).success(), first_run.stdout);
-    assert_eq!(
-        (place.run(&["model", "show", "test/tiny", "--json"]).json()["layers"].as_u64(), installed()),
-        (Some(30), 1)
-    );
+    assert_eq!(place.run(&["model", "show", "test/tiny", "--json"]).json()["layers"], 30);
 
     place.run(&["model", "rm", "test/tiny"]).success();
-    assert_eq!(installed(), 0);
     place.run(&["model", "rm", "test/tiny"]).assert_one_error("not installed");
     place.run(&["model", "rm", &SMALL_MODEL]).assert_one_error("your own file");
 }
 
 #[test]
 fn what_the_hub_cannot_give_is_one_clear_error() {
-    let (place, hub) = (Place::new(), serve(Arc::default()));
-    online(&place, &hub, &["model", "pull", "test/other"]).assert_one_error("the hub has no model `test/other`");
-    online(&place, &hub, &["model", "pull", "test/tiny:Q2_K"]).assert_one_error("tiny-q8_0.gguf");
-    online(&place, &hub, &["model", "pull", "test/tiny:Q8_0", "--offline"]).assert_one_error("Sconce is offline");
+    let place = Place::new();
+    let (hub, weather) = hub(vec![("test/tiny", "tiny-q8_0.gguf", std::fs::read(place.tiny_model()).unwrap())]);
+    let pull = |args: &[&str]| finish(&mut online(&place, &hub, &[&["model", "pull"], args].concat()));
+    pull(&["test/tiny:Q8_0", "--offline"]).assert_one_error("Sconce is offline");
+    assert!(weather.lock().unwrap().requests.is_empty());
+    pull(&["test/other"]).assert_one_error("the hub has no model `test/other`");
+    pull(&["test/tiny:Q2_K"]).assert_one_error("tiny-q8_0.gguf");
+    weather.lock().unwrap().corrupts = true;
+    assert!(pull(&["test/tiny:Q8_0"]).stderr.contains("does not match its checksum") && installed(&place) == 0);
+    finish(&mut online(&place, &http::serve(drop), &["run", "Hello."])).assert_one_error("can't reach the hub");
+}
 
-    // This hub hangs up on everyone.
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let dead = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || listener.incoming().for_each(drop));
-    online(&place, &dead, &["run", "Hello.", "-m", "smollm2-1.7b"]).assert_one_error("can't reach the hub");
+#[test]
+fn a_proxy_and_the_shared_cache_are_used() {
+    let (place, other) = (Place::new(), Place::new());
+    let bytes = std::fs::read(place.tiny_model()).unwrap();
+    other.write("../hub-cache/hub/models--test--tiny/refs/main", "abc");
+    other.write("../hub-cache/hub/models--test--tiny/snapshots/abc/tiny-q8_0.gguf", &bytes);
+    other.run(&["model", "pull", "test/tiny:Q8_0"]).success();
+    let (proxy, _) = hub(vec![("test/tiny", "tiny-q8_0.gguf", bytes)]);
+    let mut pull = online(&place, &http::serve(drop), &["model", "pull", "test/tiny:Q8_0"]);
+    finish(pull.env_remove("NO_PROXY").env_remove("no_proxy").env("HTTP_PROXY", &proxy).env("http_proxy", &proxy))
+        .success();
+}
+
+#[test]
+fn the_default_is_the_best_that_the_hub_gives_and_that_passes_its_check() {
+    let place = Place::new();
+    let [random, real] = [&place.tiny_model(), &*SMALL_MODEL].map(|path| std::fs::read(path).unwrap());
+    let (hub, _) = hub(vec![
+        ("qwen/qwen3-4b-gguf", "a-Q4_K_M.gguf", random),
+        ("huggingfacetb/smollm2-1.7b-instruct", "b-Q4_K_M.gguf", real),
+    ]);
+    let first = finish(&mut online(&place, &hub, &["model", "pull"]));
+    assert!(
+        first.stderr.contains("does not give qwen3.5-4b")
+            && first.stderr.contains("qwen3-4b is not made the default, because its perplexity"),
+        "{}",
+        first.stderr
+    );
+    assert!(first.success().contains("smollm2-1.7b"));
+    assert_eq!(finish(online(&place, &hub, &["model", "pull"]).arg("--offline")).success(), first.stdout);
 }

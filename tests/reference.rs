@@ -10,6 +10,8 @@ use sconce_models::{Device, LoadOptions, Logits, Model, Sequence, gguf::Gguf, to
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
+static CHECKPOINT: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(checkpoint);
+
 fn checkpoint() -> PathBuf {
     let folder = common::downloads().join("checkpoint");
     let endpoint = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
@@ -47,15 +49,26 @@ fn log_probabilities(logits: &[f32]) -> Vec<f64> {
 }
 
 #[test]
+fn a_full_disk_or_a_kill_during_quantizing_installs_nothing_and_the_retry_succeeds() {
+    let (place, name) = (Place::new(), format!("{}:Q8_0", CHECKPOINT.display()));
+    let (pull, is_installed) =
+        (|| place.command(&["model", "pull", &name]), || place.run(&["model", "list"]).success().contains("installed"));
+    assert!(common::on_a_full_disk(&pull()).stderr.contains("can't write") && !is_installed());
+    let folder = place.path("../home/models/local").read_dir().unwrap().next().unwrap().unwrap().path();
+    assert!(common::kill_when(&mut pull(), || folder.join("partial/quantized.gguf").exists()) && !is_installed());
+    assert!(common::finish(&mut pull()).status == Some(0) && is_installed() && !folder.join("partial").exists());
+}
+
+#[test]
 fn both_back_ends_predict_what_the_reference_predicts() {
-    let (place, folder) = (Place::new(), checkpoint());
+    let (place, folder) = (Place::new(), &*CHECKPOINT);
     let text = "A sconce is a bracket on a wall that holds a candle or a lamp. In 1850, a large house might have had";
     // The bounds are on the Kullback-Leibler divergence, in nats.
     for (quantization, bound) in [("F16", 1e-4), ("Q8_0", 0.02), ("Q4_K_M", 0.15)] {
         let pulled = place.run(&["model", "pull", &format!("{}:{quantization}", folder.display())]);
         let file = Gguf::open(Path::new(pulled.success().trim())).unwrap();
         let tokens = Tokenizer::from_gguf(&file).unwrap().encode_text(text).unwrap();
-        let expected = log_probabilities(&reference(&folder, &tokens));
+        let expected = log_probabilities(&reference(folder, &tokens));
         for device in [Device::Cpu, Device::CandleCpu] {
             let mut model = Model::load(&file, &LoadOptions { device, ..LoadOptions::default() }).unwrap();
             let (state, stop) = (&mut model.new_state(), &AtomicBool::new(false));

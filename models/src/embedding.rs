@@ -74,15 +74,17 @@ impl Embedder {
         })
     }
 
+    /// As many as the model reads.
+    pub fn tokens(&self, text: &str, role: Role) -> Result<Vec<u32>> {
+        let prefix = if role == Role::Query { &self.entry.query_prefix } else { &self.entry.stored_prefix };
+        let encoding =
+            self.tokenizer.encode_fast(format!("{prefix}{}", &text[..text.floor_char_boundary(MOST_BYTES)]), true);
+        Ok(encoding.map_err(|error| Error::Tokenize(error.to_string()))?.get_ids().to_vec())
+    }
+
     /// Vectors of unit length, whose dot product is the similarity of their texts.
     pub fn embed(&self, texts: &[&str], role: Role) -> Result<Vec<Vec<f32>>> {
-        let prefix = if role == Role::Query { &self.entry.query_prefix } else { &self.entry.stored_prefix };
-        let encode = |text: &&str| {
-            let encoding =
-                self.tokenizer.encode_fast(format!("{prefix}{}", &text[..text.floor_char_boundary(MOST_BYTES)]), true);
-            Ok(encoding.map_err(|error| Error::Tokenize(error.to_string()))?.get_ids().to_vec())
-        };
-        let ids = texts.iter().map(encode).collect::<Result<Vec<_>>>()?;
+        let ids = texts.iter().map(|text| self.tokens(text, role)).collect::<Result<Vec<_>>>()?;
         // Texts of one length share a batch, so there is no padding to compute or to mask.
         let mut order: Vec<usize> = (0..ids.len()).collect();
         order.sort_by_key(|index| ids[*index].len());

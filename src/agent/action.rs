@@ -19,6 +19,8 @@ pub enum Action {
     Move,
     Copy,
     Delete,
+    /// An external tool. The harness decides this, not a label.
+    Use,
 }
 
 /// As the brief in `questions.toml` spells them.
@@ -73,6 +75,7 @@ impl Action {
             Self::Rename | Self::Move => &["find_files", "move_file"],
             Self::Copy => &["find_files", "copy_file"],
             Self::Delete => &["find_files", "delete_file"],
+            Self::Use => &[],
         }
     }
 

@@ -17,6 +17,9 @@ const POINTED_FILES: usize = 2;
 
 impl Run<'_> {
     pub fn attach(&mut self, goal: &mut Goal) -> Result<()> {
+        if goal.tool.is_some() {
+            return Ok(());
+        }
         let recall = if self.agent.has(Aid::Attach) { self.recall_for(goal) } else { None };
         self.attach_files(goal)?;
         recall.map_or(Ok(()), |call| self.step_for(goal, vec![call]))
@@ -31,7 +34,8 @@ impl Run<'_> {
         match self.entries(goal) {
             [pointer] if !goal.kind.is_change() && pointer.result.content.len() <= POINTER_BYTES => {
                 let mut further = self.mentions(&pointer.result.content).files;
-                further.retain(|path| !named.files.contains(path));
+                // A file must not be able to make us ask for a secret.
+                further.retain(|path| !named.files.contains(path) && !self.environment().guards("read_file", path));
                 self.call_for(goal, "read_file", if further.len() <= POINTED_FILES { &further } else { &[] })
             }
             [] if named.is_empty() && self.input.is_none() => match action {
@@ -50,9 +54,11 @@ impl Run<'_> {
         let Some(word) = self.keyword(&goal.text)? else { return Ok(()) };
         let call = Call { name: "grep".into(), arguments: json!({"pattern": word}) };
         let rules = &self.environment().sandbox.rules.given;
-        if rules.iter().any(|rule| {
-            rule.action != Ruling::Allow && rule.is_for(&call.name) && rule.path.is_none() && rule.command.is_none()
-        }) {
+        if !self.agent.may_use(&call.name)
+            || rules.iter().any(|rule| {
+                rule.action != Ruling::Allow && rule.is_for(&call.name) && rule.path.is_none() && rule.command.is_none()
+            })
+        {
             return Ok(());
         }
         let found = self.agent.toolbox.prepare(&call).and_then(|action| (action.run)(self.stop));

@@ -40,6 +40,7 @@ pub fn with_alarm<T>(time: Option<Duration>, stop: &AtomicBool, work: impl FnOnc
     })
 }
 
+#[derive(Clone)]
 pub struct Meter<'a> {
     limits: Limits,
     stop: &'a AtomicBool,
@@ -55,6 +56,11 @@ pub struct Meter<'a> {
 impl<'a> Meter<'a> {
     pub fn new(limits: Limits, stop: &'a AtomicBool, expired: &'a AtomicBool) -> Self {
         Self { limits, stop, expired, steps: 0, tokens: 0, aside: Usage::default(), first_reuse: None }
+    }
+
+    /// Takes over what a copy has spent.
+    pub fn go_on_from(&mut self, copy: &Meter) {
+        (self.steps, self.tokens, self.aside, self.first_reuse) = (copy.steps, copy.tokens, copy.aside, None);
     }
 
     pub fn steps_left(&self) -> usize {

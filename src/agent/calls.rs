@@ -1,6 +1,7 @@
 //! The one path of every call: validate, ask the policy, run, shape the result, journal.
 //! Whatever goes wrong on it becomes a result that the model can read.
 
+use super::kit::{LOAD_TOOLS, USE_SKILL};
 use super::ledger::Entry;
 use super::prompt;
 use super::run::Run;
@@ -24,6 +25,10 @@ pub fn failure(error: anyhow::Error) -> ToolResult {
     ToolResult::new(Status::Error, format!("{error:#}").trim_end())
 }
 
+fn denied(reason: String) -> ToolResult {
+    ToolResult::new(Status::Denied, format!("this was not done, because {reason}"))
+}
+
 pub fn result_of(outcome: Result<String>) -> ToolResult {
     outcome.map_or_else(failure, |content| ToolResult::new(Status::Ok, content))
 }
@@ -41,6 +46,12 @@ impl Run<'_> {
             let mut cleared = self.announce(call)?;
             if open_question.is_some() || self.stop.load(Ordering::Relaxed) {
                 cleared.entry.result = ToolResult::new(Status::Denied, prompt::STOPPED);
+            } else if !self.agent.may_use(&call.name) {
+                cleared.entry.result = ToolResult::new(Status::Denied, "this role does not have that tool");
+            } else if needs.is_none()
+                && let Some(denial) = self.deny_steering(call)
+            {
+                cleared.entry.result = denial;
             } else if let Some(steered) = self.steer(call)? {
                 (cleared.entry.result, open_question) = steered;
             } else if let Some(repeated) = self.repeat_of_earlier(call) {
@@ -68,6 +79,15 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Rules hold for the tools that steer the loop too.
+    fn deny_steering(&mut self, call: &Call) -> Option<ToolResult> {
+        let (proposal, sandbox) = (
+            Proposal { tool: &call.name, needs: Allow::Read, paths: &[], command: None },
+            self.environment().sandbox.clone(),
+        );
+        self.agent.policy.judge(&proposal, &sandbox).denial.map(denied)
+    }
+
     fn announce(&mut self, call: &Call) -> Result<Cleared> {
         self.agent.calls += 1;
         let (id, needs) = (format!("c{}", self.agent.calls), self.agent.toolbox.needs(&call.name).unwrap_or_default());
@@ -92,9 +112,7 @@ impl Run<'_> {
             self.emit(Event::Approval { id: id.clone(), approved })?;
         }
         match (denial, self.ledger.cached(&entry.call, entry.stamp)) {
-            (Some(reason), _) => {
-                entry.result = ToolResult::new(Status::Denied, format!("this was not done, because {reason}"))
-            }
+            (Some(reason), _) => entry.result = denied(reason),
             (_, Some(cached)) => entry.result = cached.clone(),
             (_, None) => cleared.work = Some(action.run),
         }
@@ -127,7 +145,10 @@ impl Run<'_> {
     }
 
     fn report(&mut self, Cleared { id, mut entry, .. }: Cleared) -> Result<()> {
-        entry.result.content = self.environment().shape(entry.result.content)?;
+        // Instructions and schemas are of no use in part.
+        if ![USE_SKILL, LOAD_TOOLS].contains(&entry.call.name.as_str()) {
+            entry.result.content = self.environment().shape(entry.result.content)?;
+        }
         let result = entry.result.clone();
         self.ledger.entries.push(entry);
         self.emit(Event::ToolResult { id, result })

@@ -64,13 +64,15 @@ pub struct Goal {
     pub rewritten: BTreeSet<String>,
     /// What the model takes it to change, once it has been asked.
     pub targets: Option<Targets>,
+    /// The external tool that the harness has chosen for it.
+    pub tool: Option<String>,
     objections: usize,
     idle_steps: usize,
 }
 
 impl Run<'_> {
     pub fn goal(&self, text: &str, kind: Kind) -> Goal {
-        let (withheld, next, doubts, rewritten, targets, objections, idle_steps) = Default::default();
+        let (withheld, next, doubts, rewritten, targets, tool, objections, idle_steps) = Default::default();
         let (named, start) = (self.mentions(text), self.ledger.entries.len());
         Goal {
             text: text.into(),
@@ -82,6 +84,7 @@ impl Run<'_> {
             doubts,
             rewritten,
             targets,
+            tool,
             objections,
             idle_steps,
         }
@@ -125,7 +128,7 @@ impl Run<'_> {
                 Finish::Stop => {
                     let first = self.ledger.entries.len();
                     self.act(&goal, &reply.calls)?;
-                    if goal.kind == Kind::Explore && self.agent.plan.is_some() {
+                    if goal.kind == Kind::Explore && self.agent.state.plan.is_some() {
                         return Ok(String::new());
                     }
                     self.take_stock(&mut goal, first)?;
@@ -137,8 +140,13 @@ impl Run<'_> {
     pub fn act(&mut self, goal: &Goal, calls: &[Call]) -> Result<()> {
         self.agent.toolbox.environment.shell_access =
             if goal.kind.is_question() { Access::Read } else { Access::Write };
+        let first = self.ledger.entries.len();
         self.call_all(calls)?;
         self.meter.check_running("")?;
+        let fallbacks = self.fallbacks(first);
+        if !fallbacks.is_empty() {
+            return self.step_for(goal, fallbacks);
+        }
         if self.agent.has(Aid::Reminders) { self.note(prompt::reminder(&goal.text)) } else { Ok(()) }
     }
 
@@ -185,9 +193,11 @@ impl Run<'_> {
             thought: menu.thought,
             ..Constraints::free(&menu.tools, max_tokens, self.stop)
         };
+        let is_nested = self.agent.delegation.is_some();
         let (reply, usage) = self.agent.conversation.reply(&constraints, &mut |event| match event {
             // Dictated words only tell the harness that the model is ready.
             Event::Text { .. } if matches!(menu.answer, Answer::Only(_)) && menu.thought == Thought::Never => Ok(()),
+            Event::Text { .. } | Event::Reasoning { .. } if is_nested => Ok(()),
             _ => (self.observer)(&event),
         })?;
         let (tools, Constraints { answer, thought, .. }) =
@@ -207,7 +217,9 @@ impl Run<'_> {
     fn take_stock(&mut self, goal: &mut Goal, first: usize) -> Result<()> {
         for entry in &self.ledger.entries[first..] {
             if entry.result.status == Status::Denied {
-                let is_essential = goal.kind.is_change() && entry.needs == Allow::Edit || goal.kind.is_command();
+                let is_essential = goal.kind.is_change() && entry.needs == Allow::Edit
+                    || goal.kind.is_command()
+                    || goal.tool.is_some();
                 // A note from the user says what to do instead. Without a file that it was asked about, a small model makes one up.
                 let is_needed = goal.kind != Kind::Unknown
                     && entry.call.text("path").is_some_and(|path| goal.named.files.iter().any(|name| name == path));

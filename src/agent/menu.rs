@@ -5,9 +5,8 @@ use super::goal::{Goal, Kind};
 use super::ledger::Entry;
 use super::mentions::Mentions;
 use super::recalling::RECALL;
-use super::remembering::REMEMBER;
 use super::run::Run;
-use super::{declared_tools, prompt, steering};
+use super::{prompt, steering};
 use crate::chat::{Answer, Thought};
 use crate::config::{Aid, Allow};
 use crate::protocol::ToolSpec;
@@ -44,6 +43,7 @@ impl Run<'_> {
         let is_remembered =
             self.entries(goal).iter().any(|entry| entry.call.name == RECALL) || !self.recalled.is_empty();
         let is_ready = match goal.kind.action() {
+            Some(Action::Use) => false,
             Some(Action::Find | Action::Explain | Action::Recall | Action::Chat)
                 if is_remembered && named.is_empty() =>
             {
@@ -100,18 +100,33 @@ impl Run<'_> {
                 Next::Change => needs > Some(Allow::Read) || name == steering::ASK,
                 Next::OneOf(names) => names.contains(&name),
             };
-            // The harness recalls and remembers for a small model, which would otherwise do so at random.
-            let is_its_own = !agent.has(Aid::Narrowing) || !(name == REMEMBER || name == RECALL && is_on_track);
+            // The harness chooses these for a small model, which would otherwise call them at random.
+            let is_its_own =
+                !agent.has(Aid::Narrowing) || !(agent.kit.external(name).is_some() || name == RECALL && is_on_track);
             by_kind && is_its_own && is_handy && by_next && !goal.withheld.contains(name)
         };
-        let mut tools = declared_tools(agent.toolbox.specs(), &agent.settings.scaffolding, agent.memory_mode());
-        tools.retain(is_offered);
+        let mut tools = agent.kit.declared(agent.toolbox.specs(), &agent.settings.scaffolding, agent.memory_mode());
+        let described = agent
+            .kit
+            .external
+            .iter()
+            .map(|tool| &tool.spec)
+            .filter(|tool| agent.loaded.contains(&tool.name) && !tools.contains(tool));
+        tools.extend(described.cloned().collect::<Vec<_>>());
+        let is_used = entries.iter().any(|entry| entry.is_ok() && agent.toolbox.needs(&entry.call.name).is_some());
+        match &goal.tool {
+            Some(chosen) => tools.retain(|tool| {
+                tool.name == *chosen && !is_used && *next != Next::Answer && !goal.withheld.contains(chosen)
+            }),
+            None => tools.retain(|tool| is_offered(tool) && agent.may_use(&tool.name)),
+        }
         if agent.has(Aid::Narrowing) {
             self.narrow_paths(goal, &mut tools);
         }
 
         let has_evidence = self.input.is_some() || agent.calls > 0 || !self.recalled.is_empty();
         let answer = match goal.kind {
+            Kind::Known(Action::Use) if entries.is_empty() => Answer::Never,
             _ if !matches!(next, Next::Free | Next::Answer) => Answer::Never,
             kind if kind.is_change() && self.has_changed(goal) => Answer::only(prompt::DONE),
             kind if kind.is_change() || kind == Kind::Explore => Answer::Never,

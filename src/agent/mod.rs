@@ -7,8 +7,10 @@ mod calls;
 mod changes;
 mod claims;
 mod conclude;
+mod delegating;
 mod goal;
 mod halt;
+mod kit;
 mod ledger;
 mod mentions;
 mod menu;
@@ -22,6 +24,7 @@ mod resuming;
 mod retyping;
 mod review;
 mod rewrite;
+mod routing;
 mod run;
 mod scope;
 pub mod single;
@@ -31,6 +34,7 @@ mod tests;
 mod window;
 
 pub use budget::Limits;
+pub use kit::Kit;
 pub use recalling::LongTerm;
 
 use crate::chat::{Conversation, Room};
@@ -40,9 +44,12 @@ use crate::policy::Policy;
 use crate::protocol::{Event, Message, Offered, Outcome, Plan, Setting, ToolSpec};
 use crate::tools::{RESULT_BYTES, Toolbox};
 use anyhow::Result;
+use budget::Meter;
+use delegating::{Delegation, OpenModel};
 use resuming::Earlier;
 use run::Run;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 
 /// Shows events to the user.
@@ -75,26 +82,12 @@ impl From<&str> for Task {
     }
 }
 
-/// One session.
-pub struct Agent {
-    conversation: Box<dyn Conversation>,
-    /// A stronger model, which writes the answers.
-    pub final_model: Option<Box<dyn Conversation>>,
-    pub long_term: Option<LongTerm>,
-    toolbox: Toolbox,
-    policy: Policy,
-    settings: Settings,
-    journal: Journal,
-    /// Goes into the journal before the next event.
-    setting: Option<Setting>,
-    /// Each tool as the journal last gave it.
-    offered: HashMap<String, ToolSpec>,
-    /// The calls of a task that another process left unfinished.
-    earlier: Vec<Earlier>,
-    /// What follows the preamble in the conversation.
-    history: Vec<Message>,
-    /// Calls so far, which numbers them.
-    calls: usize,
+/// A conversation that holds its preamble, and how it was made.
+pub type Opened = (Box<dyn Conversation>, Setting);
+
+/// What the tasks so far have left.
+#[derive(Default)]
+struct State {
     /// The date and the listing of files that the model saw last.
     situation: Vec<String>,
     /// That of the latest task, if it had one.
@@ -106,43 +99,64 @@ pub struct Agent {
     awaits_answer: bool,
 }
 
-/// What a conversation must declare: the tools, and those that steer the loop.
-pub fn declared_tools(mut tools: Vec<ToolSpec>, scaffolding: &Scaffolding, memory: MemoryMode) -> Vec<ToolSpec> {
-    tools.push(steering::ask_spec());
-    tools.extend((!scaffolding.has(Aid::Split)).then(steering::plan_spec));
-    tools.extend((memory != MemoryMode::Off).then(recalling::spec));
-    tools.extend((memory == MemoryMode::On).then(remembering::spec));
-    tools
+/// One session.
+pub struct Agent {
+    conversation: Box<dyn Conversation>,
+    /// A stronger model, which writes the answers.
+    pub final_model: Option<Box<dyn Conversation>>,
+    pub long_term: Option<LongTerm>,
+    pub open_model: Option<OpenModel>,
+    pub kit: Rc<Kit>,
+    toolbox: Toolbox,
+    policy: Policy,
+    settings: Settings,
+    journal: Journal,
+    /// Goes into the journal before the next event.
+    setting: Option<Setting>,
+    /// Each tool as the journal last gave it.
+    offered: HashMap<String, ToolSpec>,
+    /// The external tools that have been described since the preamble.
+    loaded: BTreeSet<String>,
+    /// The calls of a task that another process left unfinished.
+    earlier: Vec<Earlier>,
+    /// Set while it acts as a sub-agent.
+    delegation: Option<Delegation>,
+    /// What follows the preamble in the conversation.
+    history: Vec<Message>,
+    /// Calls so far, which numbers them.
+    calls: usize,
+    state: State,
 }
 
 impl Agent {
-    /// `conversation` holds the preamble, from `prompt::open`.
     pub fn new(
-        (conversation, setting): (Box<dyn Conversation>, Setting),
+        (conversation, setting): Opened,
         toolbox: Toolbox,
         policy: Policy,
         settings: Settings,
         journal: Journal,
     ) -> Result<Self> {
-        let (final_model, history, calls, situation, plan, tasks, last_answer, awaits_answer) = Default::default();
+        let (final_model, long_term, open_model, kit, offered, loaded, earlier, delegation, history, calls, state) =
+            Default::default();
+        let setting = Some(setting);
         let mut agent = Self {
             conversation,
-            setting: Some(setting),
-            long_term: None,
-            offered: HashMap::new(),
-            earlier: Vec::new(),
             final_model,
+            long_term,
+            open_model,
+            kit,
             toolbox,
             policy,
             settings,
             journal,
+            setting,
+            offered,
+            loaded,
+            earlier,
+            delegation,
             history,
             calls,
-            situation,
-            plan,
-            tasks,
-            last_answer,
-            awaits_answer,
+            state,
         };
         // Digits can cost a token a byte, and a result must leave room for the steps around it.
         agent.toolbox.environment.result_bytes = RESULT_BYTES.min(agent.room()?.capacity().max(600) * 5 / 6);
@@ -158,15 +172,11 @@ impl Agent {
     }
 
     pub fn plan(&self) -> Option<&Plan> {
-        self.plan.as_ref()
+        self.state.plan.as_ref()
     }
 
-    /// Goes on with another model. `conversation` holds its preamble.
-    pub fn switch(
-        &mut self,
-        (conversation, setting): (Box<dyn Conversation>, Setting),
-        scaffolding: Scaffolding,
-    ) -> Result<()> {
+    /// Goes on with another model.
+    pub fn switch(&mut self, (conversation, setting): Opened, scaffolding: Scaffolding) -> Result<()> {
         (self.conversation, self.settings.scaffolding) = (conversation, scaffolding);
         self.setting = Some(setting);
         self.replace_history(self.history.clone())
@@ -176,13 +186,16 @@ impl Agent {
     /// `stop` interrupts it, and is also set for as long as its time is up.
     pub fn run(&mut self, task: &Task, stop: &AtomicBool, observer: Observer) -> Result<Outcome> {
         budget::with_alarm(self.settings.limits.time, stop, |expired| {
-            Run::new(self, &task.text, stop, expired, observer).carry_out(task)
+            let meter = Meter::new(self.settings.limits, stop, expired);
+            Ok(Run::new(self, &task.text, stop, meter, observer).carry_out(task)?.0)
         })
     }
 
     /// Summarises all but the latest steps. Says whether that made the context any smaller.
     pub fn compact(&mut self, stop: &AtomicBool, observer: Observer) -> Result<bool> {
-        Run::new(self, "", stop, &AtomicBool::new(false), observer).compact(true)
+        let expired = AtomicBool::new(false);
+        let meter = Meter::new(self.settings.limits, stop, &expired);
+        Run::new(self, "", stop, meter, observer).compact(true)
     }
 
     /// Tells the model what has happened outside the conversation.
@@ -209,21 +222,24 @@ impl Agent {
     fn record(&mut self, event: &Event) -> Result<()> {
         if let Some(setting) = self.setting.take() {
             self.offered = setting.tools.iter().map(|tool| (tool.name.clone(), tool.clone())).collect();
-            self.journal.record(&Event::Setting(setting.into()))?;
+            let event = Event::Setting(setting.into());
+            self.journal.record(self.nested(&event).as_ref().unwrap_or(&event))?;
         }
-        self.journal.record(event)?;
+        self.journal.record(self.nested(event).as_ref().unwrap_or(event))?;
         self.apply(event)
     }
 
     /// What an event does to the session, whether it happens now or is read from a journal.
     fn apply(&mut self, event: &Event) -> Result<()> {
         match event {
-            Event::Task { .. } => (self.plan, self.tasks, self.awaits_answer) = (None, self.tasks + 1, false),
-            Event::ToolResult { result, .. } if result.content == prompt::UNANSWERED => self.awaits_answer = true,
-            Event::Plan(plan) => self.plan = Some(plan.clone()),
-            Event::Done { outcome: Outcome::Answered, answer, .. } => self.last_answer = prompt::earlier(answer),
+            Event::Task { .. } => {
+                (self.state.plan, self.state.tasks, self.state.awaits_answer) = (None, self.state.tasks + 1, false)
+            }
+            Event::ToolResult { result, .. } if result.content == prompt::UNANSWERED => self.state.awaits_answer = true,
+            Event::Plan(plan) => self.state.plan = Some(plan.clone()),
+            Event::Done { outcome: Outcome::Answered, answer, .. } => self.state.last_answer = prompt::earlier(answer),
             Event::Compaction(compaction) => {
-                self.situation.clear();
+                self.state.situation.clear();
                 self.replace_history(compaction.messages.clone())?;
             }
             _ => {}

@@ -37,6 +37,9 @@ impl Run<'_> {
     }
 
     fn tackle(&mut self, text: &str) -> Result<String> {
+        if let Some(answer) = self.route(text)? {
+            return Ok(answer);
+        }
         let kind = self.triage(text)?;
         self.pursue(self.goal(text, kind))
     }
@@ -97,7 +100,7 @@ impl Run<'_> {
             "your approval",
             "go on without --plan, or say what to change",
         );
-        let text = self.agent.plan.as_ref().map(Plan::to_string).unwrap_or_default();
+        let text = self.agent.state.plan.as_ref().map(Plan::to_string).unwrap_or_default();
         if verdict == Verdict::Approved { Ok(()) } else { Err(HandBack { text, ..hand_back }.into()) }
     }
 
@@ -116,7 +119,7 @@ impl Run<'_> {
                 match self.tackle(&text).map_err(|error| error.downcast::<Halt>()) {
                     Ok(answer) => {
                         if !answer.is_empty() {
-                            self.agent.last_answer = prompt::earlier(&answer);
+                            self.agent.state.last_answer = prompt::earlier(&answer);
                         }
                         answers.push(answer);
                         Progress::Done

@@ -2,7 +2,8 @@
 //!
 //! A small model follows worked examples far better than rules, so the instructions are short.
 
-use crate::chat::{Conversation, LocalModel, SIGNATURES_PLACE};
+use super::Kit;
+use crate::chat::{ChatModel, Conversation, SIGNATURES_PLACE};
 use crate::config::{Aid, Scaffolding};
 use crate::protocol::{Call, Kept, Message, Reply, Setting, Status, ToolResult};
 use anyhow::Result;
@@ -34,12 +35,20 @@ pub const UNKNOWN_RESULT: &str =
 const RESTATED_CHARACTERS: usize = 400;
 
 /// Where examples show how to call, one line for each tool serves as well as its schema, at a third of the tokens.
-pub fn instructions(own: Option<&str>, scaffolding: &Scaffolding) -> String {
+pub fn instructions(own: Option<&str>, kit: &Kit, scaffolding: &Scaffolding) -> String {
     format!(
-        "{}{}",
+        "{}{}{}",
         own.map_or(INSTRUCTIONS, str::trim),
+        kit.preamble(scaffolding),
         if scaffolding.has(Aid::Examples) { SIGNATURES_PLACE } else { "" }
     )
+}
+
+/// Recorded instructions with another system prompt, and all that followed the old one.
+pub fn with_system(recorded: &str, system: &str) -> String {
+    let rest =
+        super::kit::HEADINGS.iter().chain(&[SIGNATURES_PLACE]).filter_map(|heading| recorded.find(heading)).min();
+    format!("{}{}", system.trim(), rest.map_or("", |start| &recorded[start..]))
 }
 
 pub fn today() -> String {
@@ -132,7 +141,7 @@ impl WorkedTask {
 
 /// Completes a new conversation's preamble with the worked examples, as earlier turns.
 /// In a small context they stop where they would crowd out the work.
-pub fn complete(conversation: &mut impl Conversation, scaffolding: &Scaffolding, session: Option<&str>) -> Result<()> {
+pub fn complete(conversation: &mut dyn Conversation, scaffolding: &Scaffolding, session: Option<&str>) -> Result<()> {
     for example in WorkedTask::parse(include_str!("examples.toml")) {
         let room = conversation.room()?;
         if scaffolding.has(Aid::Examples) && room.used < room.limit * 2 / 3 {
@@ -144,12 +153,12 @@ pub fn complete(conversation: &mut impl Conversation, scaffolding: &Scaffolding,
 
 /// A conversation that holds the preamble of `setting`.
 pub fn open(
-    model: &LocalModel,
+    model: &dyn ChatModel,
     setting: &Setting,
     session: Option<&str>,
-    warn: impl FnMut(String),
+    mut warn: impl FnMut(String),
 ) -> Result<Box<dyn Conversation>> {
-    let mut conversation = model.converse(setting.sampling, &setting.instructions, &setting.tools, warn)?;
-    complete(&mut conversation, &Scaffolding::named(&setting.scaffolding), session)?;
-    Ok(Box::new(conversation))
+    let mut conversation = model.open(setting.sampling, &setting.instructions, &setting.tools, &mut warn)?;
+    complete(&mut *conversation, &Scaffolding::named(&setting.scaffolding), session)?;
+    Ok(conversation)
 }

@@ -79,6 +79,11 @@ impl Run<'_> {
         };
         let action =
             if action.needs_evidence() || self.mentions(text).files.is_empty() { action } else { Action::Explain };
+        let has_nothing = action == Action::Find
+            && self.input.is_none()
+            && self.mentions(text).is_empty()
+            && self.environment().workspace.files().is_empty();
+        let action = if has_nothing { Action::Recall } else { action };
         let agrees = action == Action::Run
             || action.is_change()
                 == (self.choose("intent", &request, "It asks for", &["information", "modification"])?

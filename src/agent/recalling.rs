@@ -119,8 +119,10 @@ impl Run<'_> {
     pub fn recall_for(&self, goal: &mut Goal) -> Option<Call> {
         let is_open = !goal.kind.is_change() && goal.named.files.is_empty() && self.input.is_none();
         let store = match ABOUT_THE_PAST.is_match(&goal.text) {
-            _ if self.agent.long_term.is_none() || goal.kind == GoalKind::Explore => return None,
-            Ok(true) if !goal.kind.is_change() && self.agent.tasks == 1 => "runs",
+            _ if self.agent.long_term.is_none() || !self.agent.may_use(RECALL) || goal.kind == GoalKind::Explore => {
+                return None;
+            }
+            Ok(true) if !goal.kind.is_change() && self.agent.state.tasks == 1 => "runs",
             _ if is_open && !goal.kind.is_command() && !self.relevant(Kind::Passage, &goal.text, 1).is_empty() => {
                 "documents"
             }

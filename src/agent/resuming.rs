@@ -1,12 +1,13 @@
 //! Takes up a session from its journal, so that nothing that it did is done twice.
 
 use super::halt::HandBack;
+use super::kit::LOAD_TOOLS;
 use super::ledger::are_alike;
 use super::run::Run;
 use super::{Agent, prompt};
 use crate::config::Allow;
 use crate::policy::Verdict;
-use crate::protocol::{Call, Event, Outcome, Status, ToolResult};
+use crate::protocol::{Call, Event, Outcome, Status, ToolResult, ToolSpec};
 use anyhow::Result;
 use std::collections::VecDeque;
 
@@ -24,26 +25,21 @@ impl Agent {
         let (mut unannounced, mut unanswered) = (VecDeque::new(), Vec::new());
         for event in events {
             match event {
+                // A sub-agent's calls are not in the conversation, but they count, and may not be made twice either.
+                Event::Nested { event, .. } => self.note_call(event),
                 Event::Reply(reply) => unannounced = reply.calls.clone().into(),
-                Event::ToolCall { id, call } => {
-                    self.calls += 1;
+                Event::ToolCall { id, .. } => {
                     unannounced.pop_front();
                     unanswered.push(id.clone());
-                    self.earlier.push(Earlier { id: id.clone(), call: call.clone(), result: None });
                 }
-                Event::ToolResult { id, result } => {
-                    unanswered.retain(|other| other != id);
-                    let earlier = self.earlier.iter_mut().rfind(|earlier| earlier.id == *id);
-                    earlier.into_iter().for_each(|earlier| {
-                        earlier.result = (result.content != prompt::UNKNOWN_RESULT).then(|| result.clone())
-                    });
-                }
+                Event::ToolResult { id, .. } => unanswered.retain(|other| other != id),
                 Event::Done { outcome: Outcome::Answered, .. } => self.earlier.clear(),
                 Event::Done { outcome: Outcome::Escalated, .. } => {
                     self.earlier.retain(|earlier| earlier.result.is_some())
                 }
                 _ => {}
             }
+            self.note_call(event);
             self.apply(event)?;
         }
         for id in unanswered {
@@ -56,6 +52,26 @@ impl Agent {
             self.record(&Event::ToolResult { id, result: ToolResult::new(Status::Denied, prompt::STOPPED) })?;
         }
         Ok(())
+    }
+
+    fn note_call(&mut self, event: &Event) {
+        match event {
+            Event::ToolCall { id, call } => {
+                self.calls += 1;
+                self.earlier.push(Earlier { id: id.clone(), call: call.clone(), result: None });
+            }
+            Event::ToolResult { id, result } if result.content != prompt::UNKNOWN_RESULT => {
+                let Some(earlier) = self.earlier.iter_mut().rfind(|earlier| earlier.id == *id) else { return };
+                earlier.result = Some(result.clone());
+                let specs = result
+                    .content
+                    .lines()
+                    .filter(|_| earlier.call.name == LOAD_TOOLS)
+                    .filter_map(|line| serde_json::from_str::<ToolSpec>(line).ok());
+                self.loaded.extend(specs.map(|tool| tool.name));
+            }
+            _ => {}
+        }
     }
 
     /// A new task may well ask for what has been done once.

@@ -96,7 +96,7 @@ impl Run<'_> {
         if self.is_false_claim(answer)? {
             // A small model misjudges claims too, so a claim alone never forces a change. And an answer may
             // truly speak of an earlier task, or of what a command did out of the tracker's sight.
-            let may_be_true = self.agent.tasks > 1
+            let may_be_true = self.agent.state.tasks > 1
                 || self.entries(goal).iter().any(|entry| entry.is_ok() && entry.needs == Allow::All);
             match goal.kind {
                 Kind::Unknown if goal.doubts.contains("claim") => return Ok(None),
@@ -109,7 +109,7 @@ impl Run<'_> {
         }
         goal.doubts.remove("claim");
         let unfinished =
-            self.agent.plan.iter().flat_map(|plan| &plan.steps).find(|step| step.status == Progress::Pending);
+            self.agent.state.plan.iter().flat_map(|plan| &plan.steps).find(|step| step.status == Progress::Pending);
         if let Some(step) = unfinished.filter(|_| !self.agent.has(Aid::Split))
             && goal.doubts.insert("plan")
         {

@@ -7,7 +7,7 @@ use super::ledger::Entry;
 use super::prompt;
 use super::recalling::RECALL;
 use super::retyping::{part_to_retype, restore_omissions, smallest_edit};
-use super::run::Run;
+use super::run::{Run, paragraphs};
 use crate::chat::Form;
 use crate::config::Aid;
 use crate::protocol::Call;
@@ -17,6 +17,8 @@ use serde_json::json;
 
 /// More evidence than this would cost too much to read a second time.
 const READING_BYTES: usize = 1500;
+/// Longer instructions are only in the preamble, where fresh contexts don't see them.
+const QUOTED_INSTRUCTIONS: usize = 500;
 
 impl Run<'_> {
     /// The call to make in place of `call`, if a fresh context finds better arguments for it.
@@ -55,8 +57,8 @@ impl Run<'_> {
     /// What a fresh context needs to answer a plain question, if that is little. Amid examples and calls, a small
     /// model often answers from the last result alone.
     pub fn reading(&self, goal: &Goal) -> Option<String> {
-        let is_plain =
-            matches!(goal.kind.action(), Some(Action::Find | Action::List | Action::Recall)) && self.input.is_none();
+        let is_plain = matches!(goal.kind.action(), Some(Action::Find | Action::List | Action::Recall | Action::Use))
+            && self.input.is_none();
         let labelled = |entry: &Entry| {
             let subject = entry
                 .call
@@ -79,12 +81,11 @@ impl Run<'_> {
             && self.recalled.is_empty()
             && found.iter().all(|entry| !["grep", RECALL].contains(&entry.call.name.as_str()));
         let today = if is_loose { prompt::today() + "\n\n" } else { String::new() };
+        let has_evidence = !found.is_empty() || !self.recalled.is_empty();
         let evidence: String = self.recollection().into_iter().chain(found.into_iter().map(labelled)).collect();
         let applies = self.agent.has(Aid::Rewrite) && is_plain && is_whole && !goal.doubts.contains("reading");
-        (applies
-            && (evidence.len() <= READING_BYTES
-                && (!evidence.is_empty() || goal.kind.action() == Some(Action::Recall))))
-        .then(|| format!("{today}{evidence}Question: {}", goal.text))
+        (applies && (evidence.len() <= READING_BYTES && (has_evidence || goal.kind.action() == Some(Action::Recall))))
+            .then(|| format!("{today}{evidence}Question: {}", goal.text))
     }
 
     fn compose(&mut self, goal: &Goal, path: &str) -> Result<Option<Call>> {
@@ -116,7 +117,7 @@ impl Run<'_> {
         let fence = fence_for(&before);
         let request = format!(
             "{}{}{path}:\n{fence}\n{}\n{fence}\nRequest: {}",
-            self.agent.last_answer,
+            self.agent.state.last_answer,
             self.facts(goal, path),
             before.trim_end_matches('\n'),
             goal.text
@@ -156,8 +157,14 @@ impl Run<'_> {
         facts.filter(|fact| room.checked_sub(fact.len()).map(|rest| room = rest).is_some()).collect()
     }
 
+    /// What the user has said that bears on every step.
     fn recollection(&self) -> Option<String> {
-        (!self.recalled.is_empty()).then(|| format!("{}\n\n", self.recalled))
+        let instructions = Some(self.agent.kit.guides.instructions.clone())
+            .filter(|text| text.len() <= QUOTED_INSTRUCTIONS)
+            .unwrap_or_default();
+        Some(paragraphs([instructions, self.recalled.clone()]))
+            .filter(|text| !text.is_empty())
+            .map(|text| text + "\n\n")
     }
 }
 

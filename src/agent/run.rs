@@ -39,11 +39,11 @@ impl<'a> Run<'a> {
         agent: &'a mut Agent,
         task: &'a str,
         stop: &'a AtomicBool,
-        expired: &'a AtomicBool,
+        meter: Meter<'a>,
         observer: Observer<'a>,
     ) -> Self {
         agent.toolbox.environment.focus = task.into();
-        let (meter, tracker) = (Meter::new(agent.settings.limits, stop, expired), ChangeTracker::default());
+        let tracker = ChangeTracker::default();
         Self {
             agent,
             task,
@@ -60,14 +60,19 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub fn carry_out(mut self, task: &Task) -> Result<Outcome> {
-        let (unfinished, is_sequel) =
-            (self.agent.plan.clone().filter(|_| task.is_resumed), task.is_resumed || self.agent.awaits_answer);
-        if !task.is_resumed {
+    /// Gives the outcome and the answer.
+    pub fn carry_out(&mut self, task: &Task) -> Result<(Outcome, String)> {
+        let (unfinished, is_sequel) = (
+            self.agent.state.plan.clone().filter(|_| task.is_resumed),
+            task.is_resumed || self.agent.state.awaits_answer,
+        );
+        let is_own = self.agent.delegation.is_none();
+        if !task.is_resumed && is_own {
             self.agent.forget_finished_calls();
         }
         let work = self.open(task).and_then(|()| match unfinished {
-            _ if !is_sequel && self.is_only_telling() => self.take_note(),
+            _ if let Some(answer) = self.invoke() => answer,
+            _ if is_own && !is_sequel && self.is_only_telling() => self.take_note(),
             Some(plan) if self.agent.has(Aid::Split) => self.take_up(plan),
             // Triage would judge these words alone, and force again a change that may have been made.
             _ if is_sequel && !task.plan_first => self.pursue(self.goal(self.task, Kind::Unknown)),
@@ -86,26 +91,29 @@ impl<'a> Run<'a> {
         let answer = Some(paragraphs([text, FileChange::summary(&changes)]));
         let answer =
             answer.filter(|answer| !answer.is_empty() || outcome != Outcome::Answered).unwrap_or(prompt::DONE.into());
-        self.emit(Event::Done { session: self.agent.session().into(), outcome, answer, changes })?;
-        self.agent.earlier.clear();
-        if matches!(outcome, Outcome::Answered | Outcome::Escalated) && !task.is_resumed {
+        self.emit(Event::Done { session: self.agent.session().into(), outcome, answer: answer.clone(), changes })?;
+        self.agent.earlier.retain(|_| !is_own);
+        if matches!(outcome, Outcome::Answered | Outcome::Escalated) && !task.is_resumed && is_own {
             self.keep_what_lasts()?;
         }
-        Ok(outcome)
+        Ok((outcome, answer))
     }
 
     fn open(&mut self, task: &Task) -> Result<()> {
-        let situation = vec![prompt::today(), prompt::files(&tools::overview(&self.environment().workspace))];
+        let files = self.agent.kit.has_files.then(|| prompt::files(&tools::overview(&self.environment().workspace)));
+        let situation: Vec<_> = [prompt::today()].into_iter().chain(files).collect();
         self.input = task.input.clone().map(|input| self.environment().shape(input)).transpose()?;
         let memories = self.relevant_memories();
         self.recalled = prompt::memories(&memories);
-        let news = situation.iter().filter(|line| !self.agent.situation.contains(line)).cloned();
+        let news = situation.iter().filter(|line| !self.agent.state.situation.contains(line)).cloned();
         let news = news.chain((!memories.is_empty()).then(|| self.recalled.clone()));
+        let news =
+            news.chain(self.agent.delegation.as_ref().map(|delegation| format!("Your role: {}", delegation.role.body)));
         let lines = news.chain(self.input.as_deref().map(prompt::input)).chain([prompt::task(self.task)]);
         self.prompt = lines.collect::<Vec<_>>().join("\n");
         // A task that can't fit must not enter the session, which could then never go on.
         self.agent.conversation.check_room(&self.prompt)?;
-        self.agent.situation = situation;
+        self.agent.state.situation = situation;
         self.emit(Event::Task { text: self.task.into(), prompt: self.prompt.clone() })?;
         if memories.is_empty() { Ok(()) } else { self.emit(Event::Recalled { memories }) }
     }
@@ -117,7 +125,7 @@ impl<'a> Run<'a> {
     /// Journals an event, adds what it says to the conversation, and shows it.
     pub fn emit(&mut self, event: Event) -> Result<()> {
         self.agent.record(&event)?;
-        (self.observer)(&event)
+        (self.observer)(&self.agent.nested(&event).unwrap_or(event))
     }
 
     pub fn note(&mut self, text: impl Into<String>) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::questions::question;
 use crate::chat::{Answer, Constraints, Conversation, Form, Thought};
 use crate::config::{Aid, Scaffolding};
-use crate::protocol::{Call, Message, Reply, ToolSpec, Usage};
+use crate::protocol::{Call, Reply, ToolSpec, Usage};
 use crate::tools::excerpt::terms;
 use anyhow::Result;
 use serde_json::Value;
@@ -12,15 +12,15 @@ pub const INSTRUCTIONS: &str = "You are good at choosing functions. You get a qu
     calls that answer the question. If none of the functions can answer it, say so and refuse. If the question lacks a \
     required parameter, say so too.\n\n{{ tools }}\nWhen no tool fits, reply: The query cannot be answered with the provided tools.";
 /// The words in which SmolLM2 was trained to refuse.
-const NO_TOOL_FITS: &str = "The query cannot be answered with the provided tools.";
+pub const NO_TOOL_FITS: &str = "The query cannot be answered with the provided tools.";
 /// Log-odds against calling. A small model calls a tool that doesn't fit far more often than it refuses one that does.
 const CAUTION: f32 = 1.35;
 /// Words that begin alike for this long count as forms of one word.
 const STEM_CHARACTERS: usize = 4;
 
-/// `conversation` declares the tools that `constraints` offers.
+/// `conversation` declares the tools that `constraints` offers, and ends with the `request`.
 pub fn reply(
-    conversation: &mut impl Conversation,
+    conversation: &mut dyn Conversation,
     scaffolding: &Scaffolding,
     request: &str,
     mut constraints: Constraints,
@@ -29,7 +29,6 @@ pub fn reply(
         (constraints.answer, constraints.thought) = (Answer::only(NO_TOOL_FITS), Thought::Never);
         constraints.answer_bias = CAUTION;
     }
-    conversation.append(Message::User(request.into()))?;
     let (mut reply, mut usage) = conversation.reply(&constraints, &mut |_| Ok(()))?;
     if !scaffolding.has(Aid::Grounding) {
         return Ok((reply, usage));

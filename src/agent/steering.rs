@@ -1,7 +1,9 @@
 //! The tools that steer the loop instead of touching the workspace.
 
 use super::calls::{failure, result_of};
+use super::delegating::{self, DELEGATE};
 use super::halt::HandBack;
+use super::kit::{LOAD_TOOLS, LoadTools, USE_SKILL};
 use super::prompt;
 use super::recalling::{self, RECALL};
 use super::remembering::{self, REMEMBER};
@@ -55,6 +57,20 @@ impl Run<'_> {
         Ok(Some(match call.name.as_str() {
             RECALL => (result_of(arguments(&recalling::spec(), call).and_then(|query| self.recall(query))), None),
             REMEMBER => (result_of(arguments(&remembering::spec(), call).and_then(|text| self.remember(text))), None),
+            LOAD_TOOLS => (
+                result_of(arguments(&spec_of::<LoadTools>(LOAD_TOOLS), call).and_then(|names| self.load_tools(names))),
+                None,
+            ),
+            USE_SKILL => {
+                (result_of(arguments(&self.agent.kit.skill_spec(), call).and_then(|name| self.use_skill(name))), None)
+            }
+            DELEGATE => (
+                result_of(
+                    arguments(&delegating::spec(&self.agent.kit.guides.roles), call)
+                        .and_then(|task| self.delegate(task)),
+                ),
+                None,
+            ),
             ASK => match arguments(&ask_spec(), call) {
                 Ok(AskUser { question }) => self.ask_user(question),
                 Err(error) => (failure(error), None),

@@ -132,7 +132,7 @@ impl Run<'_> {
             kept.push(Message::User(format!("{SUMMARY}\n{quoted}{notes}")));
         }
         kept.extend(has_task.then_some(task));
-        kept.extend(self.agent.plan.as_ref().map(|plan| Message::User(plan.to_string())));
+        kept.extend(self.agent.state.plan.as_ref().map(|plan| Message::User(plan.to_string())));
         Ok(kept)
     }
 }

@@ -1,7 +1,7 @@
 //! Replays fixed transcripts. The model does all the work of each step, but the tokens are the
 //! transcript's, so every engine and every setting has the same job.
 
-use crate::agent::declared_tools;
+use crate::agent::Kit;
 use crate::agent::prompt::{self, WorkedTask};
 use crate::chat::{ChatOptions, Constraints, Conversation, LocalConversation, LocalModel};
 use crate::config::{Adjustment, Aid, Scaffolding};
@@ -57,7 +57,7 @@ impl<'a> AgentBench<'a> {
     pub fn new(model: &'a Path, mut options: EngineOptions) -> Result<Self> {
         let state = tempfile::tempdir()?;
         options.store = options.store.map(|store| StateStore { root: state.path().into(), ..store });
-        let tools = declared_tools(
+        let tools = Kit::default().declared(
             crate::tools::builtin().iter().map(|tool| tool.spec()).collect(),
             &scaffolding(),
             crate::config::MemoryMode::Off,
@@ -95,8 +95,12 @@ impl<'a> AgentBench<'a> {
 
     fn start(&mut self, warm: bool) -> Result<LocalConversation> {
         let model = LocalModel::new(Engine::load(self.model, &self.options)?, ChatOptions::default())?;
-        let mut conversation =
-            model.converse(Sampling::default(), &prompt::instructions(None, &scaffolding()), &self.tools, drop)?;
+        let mut conversation = model.converse(
+            Sampling::default(),
+            &prompt::instructions(None, &Kit::default(), &scaffolding()),
+            &self.tools,
+            drop,
+        )?;
         self.sessions += 1;
         prompt::complete(&mut conversation, &scaffolding(), Some(&self.sessions.to_string()))?;
         if warm && self.options.reuse {

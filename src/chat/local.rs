@@ -5,7 +5,7 @@ use super::reasoning::Block;
 use super::reply::{self, CallRules, VisibleText};
 use super::turns::Turns;
 use super::{Answer, Constraints, Conversation, LocalModel, Question, Room};
-use crate::engine::{Generation, Matcher, Request, Sampler, Transcript, Update};
+use crate::engine::{Generation, Matcher, Request, Sampler, Schema, Syntax, Transcript, Update};
 use crate::protocol::{Event, Finish, Message, Reply, Sampled, Sampling, Usage};
 use anyhow::Result;
 use std::collections::hash_map::{Entry, HashMap};
@@ -53,21 +53,30 @@ impl LocalConversation {
 
     pub(super) fn grammar(&self, constraints: &Constraints) -> Result<Matcher> {
         let mut offered = Vec::new();
-        for (index, declared) in self.declared.iter().enumerate() {
-            offered.push(match constraints.tools.iter().find(|tool| tool.name == declared.tool.name) {
-                None => continue,
-                Some(tool) if *tool == declared.tool => declared.clone(),
-                Some(narrowed) => self.model.call_rules(narrowed, index)?,
-            });
+        for (position, tool) in constraints.tools.iter().enumerate() {
+            match self.declared.iter().position(|declared| declared.tool.name == tool.name) {
+                Some(index) if self.declared[index].tool == *tool => offered.push(self.declared[index].clone()),
+                Some(index) => offered.push(self.model.call_rules(tool, index)?),
+                // One that a later message described. If its schema is unusable, the others still work.
+                None => offered.extend(self.model.call_rules(tool, self.declared.len() + position).ok()),
+            }
         }
-        self.model.compile(&reply::grammar(self.model.dialect, &self.model.tokenizer, &offered, constraints))
+        let json = |schema: &Schema| self.model.grammars.json_rules(reply::JSON_ANSWER, schema, Syntax::Json);
+        let json = constraints.schema.map(json).transpose()?.map(|rules| rules.text);
+        self.model.grammars.compile(&reply::grammar(
+            self.model.dialect,
+            &self.model.tokenizer,
+            &offered,
+            constraints,
+            json,
+        ))
     }
 
     /// Writes the reasoning block after `prompt`, if the reply is to have one.
     fn reason(&mut self, prompt: &[u32], constraints: &Constraints, show: Show) -> Result<(Block, Usage)> {
         let (model, is_dictated) = (&self.model, constraints.tools.is_empty() && constraints.answer != Answer::Any);
         // The reply keeps at least half of what the context and the limit leave.
-        let room = model.context().saturating_sub(prompt.len() + CLOSING_TOKENS).min(constraints.max_tokens);
+        let room = model.window.context.saturating_sub(prompt.len() + CLOSING_TOKENS).min(constraints.max_tokens);
         let budget = model.reasoning_tokens.min(room / 2);
         let Some(kind) = model.reasoning.filter(|_| budget > 0 && !is_dictated) else {
             return Ok((
@@ -80,12 +89,12 @@ impl LocalConversation {
         let (opened, mut visible) =
             ([prompt, &opening].concat(), VisibleText::until(kind.ends(call).into_iter().map(Opening::Mark)));
         let request = Request {
-            grammar: Some(model.compile(&kind.grammar(call, tokenizer))?),
+            grammar: Some(model.grammars.compile(&kind.grammar(call, tokenizer))?),
             transcript: self.identity.as_ref(),
             ends_loops: true,
             ..Request::new(&opened, budget, &mut self.sampler, constraints.stop)
         };
-        let generation = model.engine.borrow_mut().generate(request, &mut |update| match update {
+        let generation = model.generator.generate(request, &mut |update| match update {
             Update::Prefill { done, total } => show(Event::Progress { done, total }),
             Update::Token(id) => show(Event::Reasoning { text: visible.push(tokenizer.piece(id)) }),
         })?;
@@ -117,7 +126,7 @@ impl LocalConversation {
             favoured_start,
             ..plain
         };
-        self.model.engine.borrow_mut().generate(request, notify)
+        self.model.generator.generate(request, notify)
     }
 }
 
@@ -151,11 +160,11 @@ impl Conversation for LocalConversation {
 
     fn room(&self) -> Result<Room> {
         let preamble = self.identity.as_ref().map_or(0, |identity| identity.preamble.len());
-        Ok(Room { preamble, used: self.turns.prompt()?.len(), limit: self.model.context() })
+        Ok(Room { preamble, used: self.turns.prompt()?.len(), limit: self.model.window.context })
     }
 
     fn check_room(&self, text: &str) -> Result<()> {
-        self.model.engine.borrow().check_room(self.preamble.prompt_with(text)?.len())
+        self.model.window.check(self.preamble.prompt_with(text)?.len())
     }
 
     fn reply(
@@ -203,11 +212,11 @@ impl Conversation for LocalConversation {
         let transcript = Some(&*identity);
         let mut prompt = turns.prompt_with(question.text)?;
         prompt.extend(self.model.skip_reasoning(&prompt)?);
-        if prompt.len() >= self.model.context() {
+        if prompt.len() >= self.model.window.context {
             return Ok((None, Usage::default()));
         }
         let (grammar, greedy) =
-            (Some(self.model.compile(&question.form.grammar())?), &mut Sampler::new(Sampling::default()));
+            (Some(self.model.grammars.compile(&question.form.grammar())?), &mut Sampler::new(Sampling::default()));
         let generation = self.model.generate(Request {
             grammar,
             transcript,

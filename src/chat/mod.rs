@@ -1,6 +1,7 @@
 //! Messages to tokens and back.
 
 pub mod dialect;
+mod endpoint;
 mod jinja;
 mod local;
 mod model;
@@ -13,23 +14,27 @@ mod tests;
 mod turns;
 
 pub use crate::protocol::{Answer, Form, Thought};
+pub use endpoint::{Endpoint, EndpointOptions};
 pub use local::LocalConversation;
 pub use model::{ChatOptions, LocalModel, SIGNATURES_PLACE, direct_prompt};
 pub use question::{Brief, Question};
 use template::Template;
 
-use crate::protocol::{Event, Message, Reply, ToolSpec, Usage};
+use crate::engine::Schema;
+use crate::protocol::{Event, Message, Reply, Sampling, Setting, ToolSpec, Usage};
 use anyhow::Result;
 use std::sync::atomic::AtomicBool;
 
 /// What the next reply may be.
 #[derive(Clone)]
 pub struct Constraints<'a> {
-    /// The declared tools that it may call, whose schemas may be narrower than the declared ones. With none, it answers.
+    /// The tools that it may call, whose schemas may be narrower than the declared ones. With none, it answers.
     pub tools: &'a [ToolSpec],
     pub answer: Answer,
     /// Log-odds in favour of an `Answer::Only` over a call.
     pub answer_bias: f32,
+    /// An answer is JSON that fits this.
+    pub schema: Option<&'a Schema>,
     pub thought: Thought,
     pub max_tokens: usize,
     pub stop: &'a AtomicBool,
@@ -37,7 +42,15 @@ pub struct Constraints<'a> {
 
 impl<'a> Constraints<'a> {
     pub fn free(tools: &'a [ToolSpec], max_tokens: usize, stop: &'a AtomicBool) -> Self {
-        Self { tools, answer: Answer::Any, answer_bias: 0.0, thought: Thought::Optional, max_tokens, stop }
+        Self {
+            tools,
+            answer: Answer::Any,
+            answer_bias: 0.0,
+            schema: None,
+            thought: Thought::Optional,
+            max_tokens,
+            stop,
+        }
     }
 }
 
@@ -55,6 +68,21 @@ impl Room {
     pub fn capacity(&self) -> usize {
         self.limit.saturating_sub(self.preamble)
     }
+}
+
+/// A model in this process, or behind an endpoint.
+pub trait ChatModel {
+    /// The tools are declared after `instructions`, or where those say. `warn` is told of one whose schema is a problem.
+    fn open(
+        &self,
+        sampling: Sampling,
+        instructions: &str,
+        tools: &[ToolSpec],
+        warn: &mut dyn FnMut(String),
+    ) -> Result<Box<dyn Conversation>>;
+
+    /// The part of a setting that the model decides.
+    fn setting(&self) -> Setting;
 }
 
 /// A model as the loop sees it.

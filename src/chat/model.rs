@@ -5,20 +5,19 @@ use super::local::LocalConversation;
 use super::reasoning::Reasoning;
 use super::reply::{self, CallRules};
 use super::turns::Turns;
-use super::{Brief, Constraints, Template};
+use super::{Brief, ChatModel, Constraints, Conversation, Template};
 use crate::config::DialectName;
-use crate::engine::{Engine, Generation, Matcher, Request, Sampler, Transcript};
+use crate::engine::{Engine, Generation, Generator, Grammars, Request, Sampler, Schema, Syntax, Transcript, Window};
 use crate::protocol::{Reply, Sampling, Setting, ToolSpec, Usage};
 use anyhow::Result;
 use sconce_models::tokenizer::{Markup, Tokenizer};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub const SIGNATURES_PLACE: &str = "{{ signatures }}";
-const TOOLS_PLACE: &str = "{{ tools }}";
+pub(super) const TOOLS_PLACE: &str = "{{ tools }}";
 
 #[derive(Clone, Copy, Default)]
 pub struct ChatOptions {
@@ -31,11 +30,12 @@ pub struct ChatOptions {
 /// A loaded model. Its conversations share its cache.
 #[derive(Clone)]
 pub struct LocalModel {
-    pub(super) engine: Rc<RefCell<Engine>>,
-    pub(super) tokenizer: Arc<Tokenizer>,
-    template: Rc<Template>,
-    /// With reasoning off, for questions asked aside.
-    direct_template: Rc<Template>,
+    pub generator: Arc<dyn Generator>,
+    pub tokenizer: Arc<Tokenizer>,
+    pub window: Window,
+    pub(super) grammars: Arc<Grammars>,
+    /// With reasoning off, and on.
+    templates: [Arc<Template>; 2],
     pub(super) dialect: &'static dyn Dialect,
     /// Whether that is the template's own.
     is_native: bool,
@@ -43,53 +43,78 @@ pub struct LocalModel {
     /// Zero, if the model doesn't reason or is not to.
     pub reasoning_tokens: usize,
     pub(super) encoding: String,
+    setting: Setting,
+}
+
+impl ChatModel for LocalModel {
+    fn open(
+        &self,
+        sampling: Sampling,
+        instructions: &str,
+        tools: &[ToolSpec],
+        warn: &mut dyn FnMut(String),
+    ) -> Result<Box<dyn Conversation>> {
+        Ok(Box::new(self.converse(sampling, instructions, tools, warn)?))
+    }
+
+    fn setting(&self) -> Setting {
+        Setting { reasoning_tokens: self.reasoning_tokens, ..self.setting.clone() }
+    }
 }
 
 impl LocalModel {
     pub fn new(engine: Engine, options: ChatOptions) -> Result<Self> {
-        let tokenizer = Arc::clone(engine.tokenizer());
+        Self::behind(engine, options, |engine| Arc::new(Mutex::new(engine)))
+    }
+
+    /// `share` decides how its conversations take turns at the engine.
+    pub fn behind(
+        mut engine: Engine,
+        options: ChatOptions,
+        share: impl FnOnce(Engine) -> Arc<dyn Generator>,
+    ) -> Result<Self> {
+        let (tokenizer, window) = (Arc::clone(engine.tokenizer()), engine.window());
         let (own, reasoning) = (dialect::detect(&tokenizer), Reasoning::of(&tokenizer));
         let (dialect, direct) = (dialect::named(options.dialect.unwrap_or(own)), Template::of(&tokenizer, false)?);
         // A template that neither has a switch for reasoning nor begins a block only tidies those of other models.
         let first_prompt = tokenizer.encode(&direct.opening(None, &[], &Markup::trusted("?"))?)?;
         let has_switch = tokenizer.chat_template().is_some_and(|template| template.contains("enable_thinking"));
-        let reasoning = reasoning.filter(|kind| has_switch || kind.is_open(&first_prompt, &tokenizer));
-        let reasoning_tokens = reasoning.map_or(0, |_| options.reasoning_tokens);
-        Ok(Self {
-            engine: Rc::new(RefCell::new(engine)),
-            template: Rc::new(Template::of(&tokenizer, reasoning_tokens > 0)?),
-            direct_template: Rc::new(direct),
-            dialect,
-            is_native: options.dialect.is_none_or(|chosen| chosen == own),
-            reasoning,
-            reasoning_tokens,
-            encoding: encoding_name(&tokenizer, dialect),
-            tokenizer,
-        })
-    }
-
-    /// The part of a setting that the model decides.
-    pub fn setting(&self) -> Setting {
-        let engine = &mut *self.engine.borrow_mut();
-        Setting {
-            sconce: env!("CARGO_PKG_VERSION").into(),
+        let setting = Setting {
             device: engine.model().device().name().into(),
             cache_type: format!("{:?}", engine.cache_type).to_lowercase(),
-            context: engine.context(),
-            dialect: self.dialect.name().into(),
-            reasoning_tokens: self.reasoning_tokens,
+            context: window.context,
+            dialect: dialect.name().into(),
             ..Setting::default()
-        }
+        };
+        let model = Self {
+            grammars: Arc::clone(engine.grammars()?),
+            generator: share(engine),
+            templates: [direct, Template::of(&tokenizer, true)?].map(Arc::new),
+            is_native: options.dialect.is_none_or(|chosen| chosen == own),
+            reasoning: reasoning.filter(|kind| has_switch || kind.is_open(&first_prompt, &tokenizer)),
+            reasoning_tokens: 0,
+            encoding: encoding_name(&tokenizer, dialect),
+            dialect,
+            tokenizer,
+            window,
+            setting,
+        };
+        Ok(model.reasoning_for(options.reasoning_tokens))
+    }
+
+    /// The same model with another budget for reasoning.
+    pub fn reasoning_for(&self, tokens: usize) -> Self {
+        Self { reasoning_tokens: self.reasoning.map_or(0, |_| tokens), ..self.clone() }
+    }
+
+    /// Fails if no answer could be held to it.
+    pub fn usable_schema(&self, json: Value) -> Result<Schema> {
+        let schema = Schema::new(json)?;
+        self.grammars.json_rules("value", &schema, Syntax::Json).map(|_| schema)
     }
 
     pub(super) fn call_rules(&self, tool: &ToolSpec, index: usize) -> Result<CallRules> {
-        CallRules::new(
-            self.engine.borrow_mut().grammars()?,
-            self.dialect,
-            self.dialect.syntax(&self.tokenizer),
-            tool,
-            index,
-        )
+        CallRules::new(&self.grammars, self.dialect, self.dialect.syntax(&self.tokenizer), tool, index)
     }
 
     pub(super) fn skip_reasoning(&self, prompt: &[u32]) -> Result<Vec<u32>> {
@@ -128,7 +153,8 @@ impl LocalModel {
         let specs: Vec<_> = declared.iter().map(|rules| rules.tool.clone()).collect();
         let functions: Vec<_> =
             specs.iter().map(|tool| escaped(&dialect::as_function(tool), &self.tokenizer)).collect();
-        let by_template = self.is_native && before.len() == instructions.len() && self.template.declares(&functions);
+        let template = &self.templates[usize::from(self.reasoning_tokens > 0)];
+        let by_template = self.is_native && before.len() == instructions.len() && template.declares(&functions);
         if !declared.is_empty() && !by_template {
             let signatures =
                 || self.tokenizer.escape(specs.iter().map(ToolSpec::signature).collect::<String>().trim_end());
@@ -139,7 +165,7 @@ impl LocalModel {
             });
         }
         system.push(&self.tokenizer.escape(after));
-        let mut turns = Turns::new(&self.tokenizer, &self.template, system);
+        let mut turns = Turns::new(&self.tokenizer, template, system);
         turns.tools = if by_template { functions.into() } else { Rc::default() };
         turns.end_of_calls = self.dialect.end_of_calls().filter(|_| self.is_native);
         Ok(LocalConversation::new(self.clone(), sampling, declared, turns))
@@ -156,7 +182,7 @@ impl LocalModel {
     ) -> Result<(Reply, Usage)> {
         let system =
             system.trim_end().replace(TOOLS_PLACE, dialect::tool_list(constraints.tools, &self.tokenizer).as_str());
-        let prompt = Turns::new(&self.tokenizer, &self.direct_template, Markup::trusted(system)).prompt_with(user)?;
+        let prompt = Turns::new(&self.tokenizer, &self.templates[0], Markup::trusted(system)).prompt_with(user)?;
         let sampler = &mut Sampler::new(sampling);
         let generation = self.generate(Request::new(&prompt, constraints.max_tokens, sampler, constraints.stop))?;
         Ok((
@@ -171,19 +197,11 @@ impl LocalModel {
     }
 
     pub(super) fn generate(&self, request: Request) -> Result<Generation> {
-        self.engine.borrow_mut().generate(request, &mut |_| Ok(()))
-    }
-
-    pub(super) fn compile(&self, lark: &str) -> Result<Matcher> {
-        self.engine.borrow_mut().grammars()?.compile(lark)
-    }
-
-    pub fn context(&self) -> usize {
-        self.engine.borrow().context()
+        self.generator.generate(request, &mut |_| Ok(()))
     }
 
     pub(super) fn open_brief(&self, brief: &Brief) -> Result<(Turns, Arc<Transcript>)> {
-        let mut turns = Turns::new(&self.tokenizer, &self.direct_template, self.tokenizer.escape(&brief.instructions));
+        let mut turns = Turns::new(&self.tokenizer, &self.templates[0], self.tokenizer.escape(&brief.instructions));
         for (question, answer) in &brief.examples {
             turns.say(self.tokenizer.escape(question));
             turns.settle(

@@ -10,6 +10,8 @@ use sconce_models::tokenizer::{Tokenizer, Utf8Stream};
 /// Characters before a call. Past this, the reply can only be an answer.
 const THOUGHT_LIMIT: usize = 600;
 
+pub const JSON_ANSWER: &str = "json_answer";
+
 /// The grammar of one tool's calls.
 #[derive(Clone)]
 pub struct CallRules {
@@ -37,8 +39,14 @@ impl CallRules {
     }
 }
 
-/// The Lark grammar of a reply that may call `tools`.
-pub fn grammar(dialect: &dyn Dialect, tokenizer: &Tokenizer, tools: &[CallRules], constraints: &Constraints) -> String {
+/// The Lark grammar of a reply that may call `tools`. `json` has the rules of an answer that must fit a schema.
+pub fn grammar(
+    dialect: &dyn Dialect,
+    tokenizer: &Tokenizer,
+    tools: &[CallRules],
+    constraints: &Constraints,
+    json: Option<String>,
+) -> String {
     // An answer is never blank, and can't imitate a call or a result.
     let open = dialect.opening().text();
     let no_call = match dialect.opening() {
@@ -53,21 +61,24 @@ pub fn grammar(dialect: &dyn Dialect, tokenizer: &Tokenizer, tools: &[CallRules]
         Answer::Only(text) => format!("ANSWER: {}\n", literal(text)),
         _ => format!("ANSWER: /\\s{{0,8}}{first}(?s:.*)/ & {no_call}\n"),
     };
+    // Free text before a call would swallow the start of the JSON.
+    let (name, kind) = if json.is_some() { (JSON_ANSWER, Thought::Never) } else { ("ANSWER", constraints.thought) };
+    let answer = json.unwrap_or(answer);
     if tools.is_empty() {
-        return format!("start: ANSWER\n{answer}");
+        return format!("start: {name}\n{answer}");
     }
-    let thought = match constraints.thought {
+    let thought = match kind {
         Thought::Optional => format!("/(?s:.{{0,{THOUGHT_LIMIT}}})/"),
         Thought::Required => format!(r"/[^\s<][^\n<]{{7,{}}}\n/", THOUGHT_LIMIT / 3),
         Thought::Never => "\"\"".into(),
     };
     let opening = match tokenizer.control(open) {
         _ if matches!(dialect.opening(), Opening::Start(_)) => format!("opening: {}", literal(open)),
-        Some(id) if constraints.thought == Thought::Never => format!("opening: <[{id}]>"),
+        Some(id) if kind == Thought::Never => format!("opening: <[{id}]>"),
         Some(id) => format!("opening: THOUGHT <[{id}]>\nTHOUGHT: {thought} & {no_call}"),
         None => format!("opening[lazy]: {thought} {}", literal(open)),
     };
-    let alternative = if constraints.answer == Answer::Never { "" } else { "ANSWER | " };
+    let alternative = if constraints.answer == Answer::Never { String::new() } else { format!("{name} | ") };
     let start = format!("start: {alternative}opening {}", dialect.grammar(tokenizer));
     let call = tools.iter().map(|tool| tool.rule.as_str()).collect::<Vec<_>>().join(" | ");
     format!(

@@ -10,7 +10,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Turns {
     tokenizer: Arc<Tokenizer>,
-    template: Rc<Template>,
+    template: Arc<Template>,
     system: Markup,
     /// For the template to declare.
     pub tools: Rc<[Value]>,
@@ -25,11 +25,11 @@ pub struct Turns {
 }
 
 impl Turns {
-    pub fn new(tokenizer: &Arc<Tokenizer>, template: &Rc<Template>, system: Markup) -> Self {
+    pub fn new(tokenizer: &Arc<Tokenizer>, template: &Arc<Template>, system: Markup) -> Self {
         let (tools, end_of_calls, settled, called, said) = Default::default();
         Self {
             tokenizer: Arc::clone(tokenizer),
-            template: Rc::clone(template),
+            template: Arc::clone(template),
             system,
             tools,
             end_of_calls,
@@ -58,7 +58,11 @@ impl Turns {
     /// Everything, up to where the next reply begins.
     pub fn prompt(&self) -> Result<Vec<u32>> {
         if self.settled.is_empty() {
-            let opening = self.template.opening(Some(&self.system), &self.tools, &user_turn(&self.said))?;
+            let opening = self.template.opening(
+                Some(&self.system).filter(|system| !system.as_str().is_empty()),
+                &self.tools,
+                &user_turn(&self.said),
+            )?;
             return Ok(self.tokenizer.encode_start(&opening)?);
         }
         let next = self.with_results_apart().map_or_else(|| self.template.continuation(&user_turn(&self.said)), Ok)?;

@@ -1,92 +1,153 @@
 //! Puts an agent together from flags, the environment and `config.toml`.
 
-use super::args::{HarnessArgs, SandboxArgs};
+use super::args::{ChatArgs, EndpointArgs, HarnessArgs, ModelArgs, SandboxArgs};
 use super::print;
 use super::setup::{Setup, recommended_sampling};
-use crate::agent::{Agent, Limits, Settings, declared_tools, prompt};
-use crate::chat::{ChatOptions, Conversation, LocalModel};
-use crate::config::{Adjustment, MemoryMode, Positive, Scaffolding, Switch};
+use crate::agent::{Agent, Kit, Limits, Opened, Settings, prompt};
+use crate::chat::{ChatModel, ChatOptions, Endpoint, EndpointOptions, LocalModel};
+use crate::config::{MemoryMode, Positive, Scaffolding, Switch};
 use crate::hub::ModelName;
 use crate::journal::Journal;
 use crate::policy::{Policy, SandboxSettings, Workspace};
 use crate::protocol::{Sampling, Setting};
-use crate::tools::{self, Environment, Shelf, Toolbox};
-use anyhow::{Context, Result};
+use crate::tools::{Environment, Shelf, Toolbox};
+use anyhow::{Context, Result, ensure};
 use sconce_models::catalog;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 const REASONING_TOKENS: usize = 512;
+const ENDPOINT_SECONDS: usize = 300;
 
 /// A model with the help that it gets. Any number of sessions can be made from it.
+#[derive(Clone)]
 pub struct Loaded {
     pub name: String,
-    pub model: LocalModel,
+    pub model: Rc<dyn ChatModel>,
+    /// The same, unless it is behind an endpoint.
+    pub local: Option<LocalModel>,
     pub sampling: Sampling,
     pub scaffolding: Scaffolding,
-    memory: MemoryMode,
-    system: Option<String>,
-    final_model: Option<LocalModel>,
+    pub memory: MemoryMode,
+    pub system: Option<String>,
+    pub kit: Rc<Kit>,
+    final_model: Option<Rc<dyn ChatModel>>,
 }
 
-/// The catalog's aids for a model, before the user's adjustments.
-pub fn usual_aids(name: &ModelName, parameters: usize) -> impl Iterator<Item = Adjustment> {
-    catalog::scaffolding(name.entry(), parameters)
+/// The catalog's aids for a model, with the user's adjustments.
+pub fn scaffolding(setup: &Setup, args: &ChatArgs, entry: Option<&catalog::Entry>, parameters: usize) -> Scaffolding {
+    let adjustments = args.scaffolding.as_ref().or(setup.config.scaffolding.as_ref()).into_iter().flatten().copied();
+    catalog::scaffolding(entry, parameters)
         .iter()
         .map(|aid| aid.parse().expect("the catalog names only known aids"))
+        .chain(adjustments)
+        .collect()
+}
+
+pub fn chat_options(setup: &Setup, args: &ChatArgs) -> ChatOptions {
+    let (config, is_on) = (&setup.config, args.reasoning.or(setup.config.reasoning) != Some(Switch::Off));
+    let reasoning_tokens =
+        if is_on { number(args.reasoning_tokens, config.reasoning_tokens).unwrap_or(REASONING_TOKENS) } else { 0 };
+    ChatOptions { dialect: args.dialect.or(config.dialect), reasoning_tokens }
 }
 
 pub fn read_system_prompt(path: &Path) -> Result<String> {
     crate::files::read_text(path).with_context(|| format!("can't read the system prompt in {}", path.display()))
 }
 
+/// Nothing, unless the user has named one.
+pub fn endpoint(setup: &Setup, args: &EndpointArgs, model: &ModelArgs, name: Option<&str>) -> Result<Option<Endpoint>> {
+    let config = &setup.config;
+    let Some(address) = args.endpoint.clone().or(config.endpoint.clone()).filter(|address| !address.is_empty()) else {
+        return Ok(None);
+    };
+    // HF_HUB_OFFLINE is about the hub, and is usual in the very sites that have an engine of their own.
+    ensure!(
+        model.runtime.network.offline.or(config.offline) != Some(true),
+        "an endpoint needs a network connection, and Sconce is offline; drop one of the two"
+    );
+    let options = EndpointOptions {
+        address,
+        key: std::env::var("SCONCE_ENDPOINT_KEY").ok().or(config.endpoint_key.clone()),
+        timeout: seconds(number(args.endpoint_timeout, config.endpoint_timeout).unwrap_or(ENDPOINT_SECONDS)),
+        tools: args.endpoint_tools.or(config.endpoint_tools).unwrap_or_default(),
+        model: name.map(Into::into).or(config.model.clone().filter(|_| config.endpoint.is_some())),
+        context: number(model.runtime.ctx, config.ctx),
+    };
+    Endpoint::connect(options).map(Some)
+}
+
 impl Loaded {
-    pub fn new(setup: &Setup, args: &HarnessArgs, name: &ModelName, memory: MemoryMode) -> Result<Self> {
-        let config = &setup.config;
+    /// Without a `name`, the default model.
+    pub fn new(setup: &Setup, args: &HarnessArgs, name: Option<&str>) -> Result<Self> {
         let system =
-            args.system.as_ref().or(config.system.as_ref()).map(|path| read_system_prompt(path)).transpose()?;
-        let engine = setup.engine(name, &args.model)?;
-        let adjustments = args.scaffolding.as_ref().or(config.scaffolding.as_ref()).into_iter().flatten().copied();
-        let (scaffolding, own_sampling) =
-            (usual_aids(name, engine.parameters).chain(adjustments).collect(), engine.sampling);
-        let reasoning_tokens = match args.reasoning.or(config.reasoning) {
-            Some(Switch::Off) => 0,
-            _ => number(args.reasoning_tokens, config.reasoning_tokens).unwrap_or(REASONING_TOKENS),
-        };
-        let model =
-            LocalModel::new(engine, ChatOptions { dialect: args.dialect.or(config.dialect), reasoning_tokens })?;
-        let load_final = |name: &String| {
-            LocalModel::new(setup.engine(&ModelName::parse(name)?, &args.model)?, ChatOptions::default())
-        };
+            args.system.as_ref().or(setup.config.system.as_ref()).map(|path| read_system_prompt(path)).transpose()?;
+        let mut loaded = Self { system, ..Self::alone(setup, args, name)? };
+        if let Some(name) = args.final_model.as_ref().or(setup.config.final_model.as_ref()) {
+            loaded.final_model = Some(Self::alone(setup, args, Some(name))?.model);
+        }
+        Ok(loaded)
+    }
+
+    fn alone(setup: &Setup, args: &HarnessArgs, name: Option<&str>) -> Result<Self> {
+        let (name, model, local, usual, scaffolding): (_, Rc<dyn ChatModel>, _, _, _) =
+            match endpoint(setup, &args.endpoint, &args.model, name)? {
+                Some(endpoint) => {
+                    let scaffolding = scaffolding(
+                        setup,
+                        &args.chat,
+                        catalog::find(&endpoint.model),
+                        endpoint.parameters.unwrap_or(usize::MAX),
+                    );
+                    (endpoint.model.clone(), Rc::new(endpoint), None, Sampling::default(), scaffolding)
+                }
+                None => {
+                    let name = setup.model_name(name, &args.model.runtime.network, args.model.threads)?;
+                    let engine = setup.engine(&name, &args.model)?;
+                    let (scaffolding, own_sampling) =
+                        (scaffolding(setup, &args.chat, name.entry(), engine.parameters), engine.sampling);
+                    let model = LocalModel::new(engine, chat_options(setup, &args.chat))?;
+                    let usual = recommended_sampling(&name, model.reasoning_tokens > 0).unwrap_or(own_sampling);
+                    (name.to_string(), Rc::new(model.clone()), Some(model), usual, scaffolding)
+                }
+            };
+        let (memory, system, kit, final_model) = Default::default();
         Ok(Self {
-            name: name.to_string(),
-            scaffolding,
-            sampling: setup.sampling(
-                &args.model.sampling,
-                recommended_sampling(name, model.reasoning_tokens > 0).unwrap_or(own_sampling),
-            ),
+            name,
             model,
+            local,
+            sampling: setup.sampling(&args.model.sampling, usual),
+            scaffolding,
             memory,
             system,
-            final_model: args.final_model.as_ref().or(config.final_model.as_ref()).map(load_final).transpose()?,
+            kit,
+            final_model,
         })
     }
 
-    /// A conversation that holds the preamble, and how it was made. Its state is saved for `session`, if one is given.
-    pub fn conversation(&self, session: Option<&str>) -> Result<(Box<dyn Conversation>, Setting)> {
+    /// Another model, with this one's kit, memory and system prompt.
+    pub fn with_model(&self, setup: &Setup, args: &HarnessArgs, name: &str) -> Result<Self> {
+        let Self { name, model, local, sampling, scaffolding, .. } = Self::alone(setup, args, Some(name))?;
+        Ok(Self { name, model, local, sampling, scaffolding, ..self.clone() })
+    }
+
+    /// Its state is saved for `session`, if one is given.
+    pub fn conversation(&self, session: Option<&str>) -> Result<Opened> {
         let setting = Setting {
+            sconce: env!("CARGO_PKG_VERSION").into(),
             model: self.name.clone(),
             sampling: self.sampling,
             scaffolding: self.scaffolding.names(),
-            instructions: prompt::instructions(self.system.as_deref(), &self.scaffolding),
-            tools: declared_tools(
-                tools::builtin().iter().map(|tool| tool.spec()).collect(),
+            instructions: prompt::instructions(self.system.as_deref(), &self.kit, &self.scaffolding),
+            tools: self.kit.declared(
+                self.kit.tools().iter().map(|tool| tool.spec()).collect(),
                 &self.scaffolding,
                 self.memory,
             ),
             ..self.model.setting()
         };
-        Ok((prompt::open(&self.model, &setting, session, |text| print::warning(&text))?, setting))
+        Ok((prompt::open(&*self.model, &setting, session, |text| print::warning(&text))?, setting))
     }
 
     pub fn agent(
@@ -107,8 +168,13 @@ impl Loaded {
         };
         let verify = args.verify || config.verify == Some(true);
         let settings = Settings { scaffolding: self.scaffolding.clone(), limits, check: args.check.clone(), verify };
-        let environment = Environment::new(workspace, sandbox_settings(setup, &args.sandbox), Shelf(journal.shelf()))?;
-        if environment.sandbox.is_missing() {
+        let skills: Vec<_> = self.kit.guides.skills.iter().map(|skill| skill.folder.clone()).collect();
+        let mut sandbox =
+            SandboxSettings { programs: self.kit.programs.clone(), ..sandbox_settings(setup, &args.sandbox) };
+        sandbox.read.extend(skills.iter().cloned());
+        let mut environment = Environment::new(workspace, sandbox, Shelf(journal.shelf()))?;
+        environment.readable = skills;
+        if environment.sandbox.is_missing() && self.kit.has_files {
             print::warning(
                 "no sandbox works here, so every shell command needs your approval; on Linux, install bubblewrap",
             );
@@ -117,11 +183,20 @@ impl Loaded {
         let long_term = setup.long_term(self.memory, (!is_resumable).then(|| journal.shelf().with_extension("memory")));
         let conversation = self.conversation(Some(journal.header.id.as_str()).filter(|_| is_resumable))?;
         let mut agent =
-            Agent::new(conversation, Toolbox::new(tools::builtin(), environment), policy, settings, journal)?;
-        agent.long_term = long_term;
-        if let Some(model) = &self.final_model {
-            agent.final_model = Some(Box::new(model.converse(self.sampling, "", &[], drop)?));
-        }
+            Agent::new(conversation, Toolbox::new(self.kit.tools(), environment), policy, settings, journal)?;
+        (agent.long_term, agent.kit) = (long_term, Rc::clone(&self.kit));
+        agent.final_model =
+            self.final_model.as_ref().map(|model| model.open(self.sampling, "", &[], &mut drop)).transpose()?;
+        let (own, setup, args) = (self.clone(), setup.clone(), args.clone());
+        agent.open_model = Some(Box::new(move |name| {
+            // A role comes from a file in the workspace, which may not make us download anything.
+            ensure!(
+                own.local.is_none() || setup.store().find(&ModelName::parse(name)?)?.is_some(),
+                "the role's model is not installed; the user can run `sconce model pull {name}`"
+            );
+            let loaded = if name == own.name { own.clone() } else { own.with_model(&setup, &args, name)? };
+            Ok((loaded.conversation(None)?, loaded.scaffolding))
+        }));
         Ok(agent)
     }
 }

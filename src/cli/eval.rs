@@ -7,7 +7,6 @@ use super::print::{self, GREEN, RED, row};
 use super::setup::Setup;
 use crate::agent::{Task, single};
 use crate::chat::Constraints;
-use crate::config::MemoryMode;
 use crate::eval::bfcl::CallCase;
 use crate::eval::recall::Suite;
 use crate::eval::task::TaskCase;
@@ -15,7 +14,7 @@ use crate::eval::{Case, Report, Row, Totals, read_suite};
 use crate::files;
 use crate::journal::{Header, Journal, Sessions};
 use crate::policy::{Policy, Sandbox, Workspace};
-use crate::protocol::{Event, Outcome};
+use crate::protocol::{Event, Message, Outcome};
 use crate::units::{brief, count, rounded};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -51,7 +50,7 @@ pub fn run(setup: &Setup, args: &EvalArgs) -> Result<Outcome> {
     let folder = args.out.clone().unwrap_or_else(stamp);
     ensure!(!Report::is_in(&folder), "{} holds a result already; give another folder", folder.display());
 
-    let loaded = Loaded::new(setup, &args.harness, &setup.model_for(&args.harness.model)?, MemoryMode::On)?;
+    let loaded = Loaded::new(setup, &args.harness, args.harness.model.model.as_deref())?;
     let mut report = Report::new(loaded.name.clone(), loaded.scaffolding.names());
     let evaluator = Evaluator { setup, args, loaded, baseline, traces: Sessions(folder.join("traces")) };
     let outcome = interrupt::during(|stop| -> Result<Outcome> {
@@ -164,7 +163,7 @@ impl Evaluator<'_> {
     }
 
     fn run_calls(&self, case: &CallCase, mut journal: Journal, row: &mut Row, stop: &AtomicBool) -> Result<()> {
-        let (Loaded { model, sampling, scaffolding, .. }, tools, request) =
+        let (Loaded { model, local, sampling, scaffolding, .. }, tools, request) =
             (&self.loaded, case.tools(), case.request());
         let constraints = Constraints::free(
             &tools,
@@ -173,10 +172,18 @@ impl Evaluator<'_> {
         );
         journal.record(&Event::Task { text: request.clone(), prompt: request.clone() })?;
         let replied = match &self.baseline {
-            Some(prompt) => model.reply_unconstrained(prompt, &request, *sampling, &constraints),
-            None => model
-                .converse(*sampling, single::INSTRUCTIONS, &tools, |text| print::warning(&text))
-                .and_then(|mut conversation| single::reply(&mut conversation, scaffolding, &request, constraints)),
+            Some(prompt) => local.as_ref().context("--baseline needs a local model")?.reply_unconstrained(
+                prompt,
+                &request,
+                *sampling,
+                &constraints,
+            ),
+            None => model.open(*sampling, single::INSTRUCTIONS, &tools, &mut |text| print::warning(&text)).and_then(
+                |mut conversation| {
+                    conversation.append(Message::User(request.clone()))?;
+                    single::reply(&mut *conversation, scaffolding, &request, constraints)
+                },
+            ),
         };
         let (reply, usage) = match replied {
             Ok(replied) => replied,

@@ -1,14 +1,13 @@
 //! `sconce` by itself: a task or a slash command a line.
 
 use super::args::AgentArgs;
-use super::assembly::Loaded;
+use super::ask::TerminalApprover;
 use super::run::{Session, new_agent};
 use super::setup::Setup;
 use super::terminal::Terminal;
 use super::{interrupt, print};
 use crate::agent::Task;
 use crate::chat::Room;
-use crate::hub::ModelName;
 use crate::protocol::Outcome;
 use anyhow::{Result, bail};
 use rustyline::error::ReadlineError;
@@ -28,7 +27,7 @@ const HELP: &str = "\
 Ctrl-C stops a task.";
 
 pub fn run(setup: &Setup, args: &AgentArgs) -> Result<Outcome> {
-    let (mut session, _) = Session::start(setup, args)?;
+    let (mut session, _) = Session::start(setup, args, TerminalApprover::if_attended())?;
     print::aside_line(print::DIM, "Ask about your files, or give a task. /help lists the commands, and Ctrl-D leaves.");
     let mut editor =
         rustyline::DefaultEditor::with_config(rustyline::Config::builder().max_history_size(HISTORY_LINES)?.build())?;
@@ -44,7 +43,11 @@ pub fn run(setup: &Setup, args: &AgentArgs) -> Result<Outcome> {
         let line = line.trim();
         let (word, rest) = line.split_once(char::is_whitespace).map_or((line, ""), |(word, rest)| (word, rest.trim()));
         editor.add_history_entry(line)?;
-        match (word.strip_prefix('/').filter(|name| name.chars().all(char::is_alphabetic)), line) {
+        let is_command = |name: &&str| {
+            name.chars().all(|letter| letter.is_alphabetic() || letter == '-')
+                && (HELP.contains(&format!("/{name} ")) || !session.agent.kit.has_guide(name))
+        };
+        match (word.strip_prefix('/').filter(is_command), line) {
             (_, "") => continue,
             (_, "exit" | "quit" | "/exit" | "/quit") => return Ok(Outcome::Answered),
             (None, _) => work(&mut session, line, args.plan)?,
@@ -69,7 +72,15 @@ fn work(session: &mut Session, text: &str, plan_first: bool) -> Result<()> {
 fn command(args: &AgentArgs, session: &mut Session, name: &str, rest: &str) -> Result<()> {
     let Session { agent, loaded, workspace, setup } = session;
     match name {
-        "help" => print::line(HELP),
+        "help" => {
+            let guides = agent.kit.guides.skills.iter().chain(&agent.kit.guides.roles);
+            print::line(&format!(
+                "{HELP}\n{}",
+                guides
+                    .map(|guide| format!("\n/{:12} {}", guide.name, crate::units::brief(&guide.description, 80)))
+                    .collect::<String>()
+            ))
+        }
         "plan" => {
             print::line(&agent.plan().map_or("There is no plan. /plan TASK makes one.".into(), ToString::to_string))
         }
@@ -87,7 +98,7 @@ fn command(args: &AgentArgs, session: &mut Session, name: &str, rest: &str) -> R
         }
         "model" => {
             if !rest.is_empty() {
-                let other = Loaded::new(setup, &args.harness, &ModelName::parse(rest)?, args.memory_mode(setup))?;
+                let other = loaded.with_model(setup, &args.harness, rest)?;
                 agent.switch(other.conversation(Some(agent.session()))?, other.scaffolding.clone())?;
                 *loaded = other;
             }
@@ -99,7 +110,7 @@ fn command(args: &AgentArgs, session: &mut Session, name: &str, rest: &str) -> R
             super::undo::undo(&setup.sessions(), Some(&id), workspace, rest == "skip", |_, text| agent.inform(text))
         }
         "clear" => {
-            *agent = new_agent(setup, args, loaded, workspace, None)?;
+            *agent = new_agent(setup, args, loaded, workspace, None, TerminalApprover::if_attended())?;
             print::line("This is a new session.")
         }
         _ => bail!("there is no command /{name}; /help lists them"),

@@ -1,13 +1,14 @@
 //! Reads the arguments, and shows what happens.
 
-mod args;
+pub mod args;
 mod ask;
-mod assembly;
+pub mod assembly;
 mod bench;
 mod bench_agent;
 mod bundle;
 mod default_model;
 mod doctor;
+mod equip;
 mod eval;
 mod eval_recall;
 mod generate;
@@ -19,8 +20,10 @@ mod model;
 mod print;
 mod progress;
 mod run;
+mod schedule;
+mod serve;
 mod session;
-mod setup;
+pub mod setup;
 mod terminal;
 mod trust;
 mod undo;
@@ -65,6 +68,8 @@ fn dispatch(cli: Cli) -> Result<Outcome> {
         Some(Command::Eval(args)) => eval::run(&setup, &args),
         Some(Command::Model(command)) => model::run(&setup, command).map(|()| Outcome::Answered),
         Some(Command::Session(command)) => session::run(&setup, command),
+        Some(Command::Serve(args)) => serve::run(&setup, &args).map(|()| Outcome::Answered),
+        Some(Command::Schedule(command)) => schedule::run(&setup, command),
         Some(Command::Undo(args)) => undo::run(&setup, &args).map(|()| Outcome::Answered),
         Some(Command::Trust(args)) => trust::run(&setup, &args).map(|()| Outcome::Answered),
         Some(Command::Bundle(command)) => bundle::run(&setup, command).map(|()| Outcome::Answered),

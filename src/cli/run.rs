@@ -5,17 +5,16 @@ use super::ask::TerminalApprover;
 use super::assembly::Loaded;
 use super::setup::Setup;
 use super::terminal::Terminal;
-use super::{input, interrupt, print};
+use super::{equip, input, interrupt, print};
 use crate::agent::{Agent, Task};
-use crate::config::MemoryMode;
 use crate::journal::{Header, Journal, ending};
-use crate::policy::{Policy, Workspace};
+use crate::policy::{Approver, Policy, Workspace};
 use crate::protocol::{Event, Outcome};
 use anyhow::Result;
 use std::path::Path;
 
 pub fn once(setup: &Setup, args: &RunArgs) -> Result<Outcome> {
-    let (mut session, earlier) = Session::start(setup, &args.agent)?;
+    let (mut session, earlier) = Session::start(setup, &args.agent, TerminalApprover::if_attended())?;
     let last_task =
         earlier.iter().rev().find_map(|event| if let Event::Task { text, .. } = event { Some(text) } else { None });
     let text = args.task.as_ref().or(last_task).map_or("Go on.", String::as_str).into();
@@ -41,12 +40,6 @@ pub fn once(setup: &Setup, args: &RunArgs) -> Result<Outcome> {
     interrupt::during(|stop| session.agent.run(&task, stop, &mut show))
 }
 
-impl AgentArgs {
-    pub fn memory_mode(&self, setup: &Setup) -> MemoryMode {
-        self.memory.or(setup.config.memory).unwrap_or_default()
-    }
-}
-
 pub struct Session {
     pub agent: Agent,
     pub loaded: Loaded,
@@ -57,26 +50,38 @@ pub struct Session {
 
 impl Session {
     /// Also gives the events of the session that it resumes, whose folder and model are the defaults.
-    pub fn start(setup: &Setup, args: &AgentArgs) -> Result<(Self, Vec<Event>)> {
+    pub fn start(setup: &Setup, args: &AgentArgs, user: Option<Box<dyn Approver>>) -> Result<(Self, Vec<Event>)> {
         let sessions = setup.sessions();
         let mut workspace = Workspace::new(args.directory.as_deref().unwrap_or(Path::new(".")))?;
         let reopen = |name: &String| sessions.reopen(&sessions.resolve(name, Some(workspace.root()))?);
         let (journal, events) = args.resume.as_ref().map(reopen).transpose()?.unzip();
-        let header = journal.as_ref().map(|journal| &journal.header);
+        let (header, events) = (journal.as_ref().map(|journal| &journal.header), events.unwrap_or_default());
         if let Some(header) = header {
             if args.directory.is_none() {
                 workspace = Workspace::new(Path::new(&header.workspace))?;
             }
             print::aside_line(print::DIM, &format!("Resuming {} in {}", header.id, workspace.root().display()));
         }
-        let setup = &setup.within(&workspace)?;
-        let name = args.harness.model.model.as_deref().or(header.map(|header| header.model.as_str()));
-        let name = setup.model_name(name, &args.harness.model.runtime.network, args.harness.model.threads)?;
-        let (loaded, events) =
-            (Loaded::new(setup, &args.harness, &name, args.memory_mode(setup))?, events.unwrap_or_default());
-        let mut agent = new_agent(setup, args, &loaded, &workspace, journal)?;
+        let mut setup = setup.within(&workspace)?;
+        setup.config.offline = args.harness.model.runtime.network.offline.or(setup.config.offline);
+        // An endpoint is never a default, and its model's name means nothing without it.
+        let latest = events
+            .iter()
+            .rev()
+            .find_map(|event| if let Event::Setting(setting) = event { Some(setting) } else { None });
+        let is_remote = args.harness.endpoint.endpoint.is_some() || setup.config.endpoint.is_some();
+        let earlier = latest.map_or(header.map(|header| &header.model), |setting| {
+            (setting.endpoint.is_some() == is_remote).then_some(&setting.model)
+        });
+        let mut loaded =
+            Loaded::new(&setup, &args.harness, args.harness.model.model.as_ref().or(earlier).map(String::as_str))?;
+        (loaded.memory, loaded.kit) = (
+            args.memory.or(setup.config.memory).unwrap_or_default(),
+            equip::kit(&setup, &workspace, &args.mcp)?.into(),
+        );
+        let mut agent = new_agent(&setup, args, &loaded, &workspace, journal, user)?;
         agent.restore(&events)?;
-        Ok((Self { agent, loaded, workspace, setup: setup.clone() }, events))
+        Ok((Self { agent, loaded, workspace, setup }, events))
     }
 }
 
@@ -87,8 +92,9 @@ pub fn new_agent(
     loaded: &Loaded,
     workspace: &Workspace,
     journal: Option<Journal>,
+    user: Option<Box<dyn Approver>>,
 ) -> Result<Agent> {
     let create = || setup.sessions().create(Header::new(workspace.root(), loaded.name.clone(), loaded.sampling));
-    let policy = Policy::new(args.allow.or(setup.config.allow).unwrap_or_default(), TerminalApprover::if_attended());
+    let policy = Policy::new(args.allow.or(setup.config.allow).unwrap_or_default(), user);
     loaded.agent(setup, &args.harness, workspace.clone(), policy, journal.unwrap_or_else(create), true)
 }

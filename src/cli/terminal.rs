@@ -78,6 +78,15 @@ impl Terminal {
                 self.end_line()?;
                 print::aside_line(YELLOW, &format!("Dropped that reply: {reason}."));
             }
+            Event::Nested { role, event, .. } => match &**event {
+                Event::ToolCall { call, .. } => {
+                    print::aside_line(CYAN, &format!("  {role} > {}", call.describe(LINE_CHARACTERS)))
+                }
+                Event::Preview { .. } | Event::ToolResult { .. } | Event::Step { .. } | Event::Progress { .. } => {
+                    self.show(event)?
+                }
+                _ => {}
+            },
             Event::Plan(plan) => print::aside_line(Style::new(), &plan.to_string()),
             Event::Compaction(compaction) => show_compaction(compaction),
             Event::Check { name, passed: true, .. } => print::aside_line(GREEN, &format!("Passed: {name}")),

@@ -1,11 +1,13 @@
 //! `config.toml`: the settings that apply where neither a flag nor the environment gives one.
 
+mod command_tool;
 mod home;
 mod project;
 mod rule;
 mod scaffolding;
 mod values;
 
+pub use command_tool::CommandTool;
 pub use home::Home;
 pub use project::Project;
 pub use rule::{Pattern, Rule, Ruling, Touch};
@@ -61,6 +63,13 @@ pub struct Config {
     pub shell_processes: Option<Positive>,
     #[serde(default)]
     pub rule: Vec<Rule>,
+    #[serde(default)]
+    pub tool: Vec<CommandTool>,
+    pub mcp_timeout: Option<Positive>,
+    pub endpoint: Option<String>,
+    pub endpoint_key: Option<String>,
+    pub endpoint_timeout: Option<Positive>,
+    pub endpoint_tools: Option<EndpointTools>,
 }
 
 impl Config {

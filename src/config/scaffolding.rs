@@ -65,6 +65,10 @@ impl Scaffolding {
         names.iter().filter_map(|name| name.parse().ok()).collect()
     }
 
+    pub fn without(&self, aids: &[Aid]) -> Self {
+        Self(self.0.iter().copied().filter(|aid| !aids.contains(aid)).collect())
+    }
+
     pub fn has(&self, aid: Aid) -> bool {
         self.0.contains(&aid)
     }

@@ -42,7 +42,7 @@ bounded! {
 }
 
 /// What runs without asking. Each level includes those before it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Allow {
     /// Reading the workspace
@@ -128,4 +128,15 @@ pub enum SandboxName {
     Seatbelt,
     /// Commands run as you, with your whole environment
     Off,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EndpointTools {
+    #[default]
+    Auto,
+    /// The protocol's own `tools`
+    Native,
+    /// Described in the prompt, and constrained through `response_format`
+    Prompt,
 }

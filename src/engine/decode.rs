@@ -1,252 +1,220 @@
-//! One generation, pass by pass.
+//! Generations, pass by pass. Several can share a pass.
 //!
 //! A pass feeds what is settled but not yet processed, and then a draft. Each of its rows of logits
 //! is sampled just as it would be alone, and the draft counts only as far as it foretold those
 //! samples. So forced tokens and drafts change how many passes there are, and never a token.
 
 use super::draft::Draft;
-use super::grammar::{allows, grammar_error};
-use super::{Engine, Generation, PASS_TOKENS, Request, Update};
+use super::output::Output;
+use super::{Engine, Generation, PASS_TOKENS, Sampler, Update};
 use crate::protocol::{Finish, Usage};
 use crate::units::milliseconds;
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
+use sconce_models::tokenizer::Tokenizer;
 use sconce_models::{Error, Logits, Sequence, State};
-use std::borrow::Cow;
-use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
 
-/// A reply is stuck when this many tokens repeat a phrase of at most `LOOP_PERIOD`.
-const LOOP_TOKENS: usize = 256;
-const LOOP_PERIOD: usize = 32;
-/// Tokens whose prefill costs more than one extra pass over the weights.
-const WORTH_A_PASS: usize = 32;
-/// A checkpoint also serves the few positions before it, so this many tokens need no pass of their own.
-const LOOSE_FORCED: usize = 4;
+/// Prompt tokens in a pass that replies are waiting for.
+const SHARED_PASS_TOKENS: usize = 128;
 
-pub(super) fn run(
-    engine: &mut Engine,
-    request: Request,
-    notify: &mut dyn FnMut(Update) -> Result<()>,
-) -> Result<Generation> {
-    let (start, prompt, transcript) = (Instant::now(), request.prompt, request.transcript);
-    let fork = engine.cache.fork_point(prompt);
-    let mut state = engine.cache.check_out(&mut engine.model, prompt, transcript)?;
-    let mut output = Output {
-        tokens: prompt.to_vec(),
-        end: engine.context.min(prompt.len().saturating_add(request.max_tokens)),
-        forced: VecDeque::new(),
-        usage: Usage { prompt_tokens: prompt.len(), reused_tokens: state.tokens().len(), ..Usage::default() },
-        prefilled: None,
-        in_grammar: Duration::ZERO,
-        request,
-        notify,
-    };
-    let finish = passes(engine, &mut state, &mut output, fork);
-    // After an error, the state may end in a draft.
-    state.rewind(state.resumable(&output.tokens));
-    engine.cache.check_in(&engine.model, state, transcript);
-    let finish = match finish {
-        Err(error) if matches!(error.downcast_ref(), Some(Error::Interrupted)) => Finish::Interrupted,
-        finish => finish?,
-    };
-    let (ids, prefilled) = (output.tokens.split_off(prompt.len()), output.prefilled.unwrap_or_else(Instant::now));
-    let usage = Usage {
-        generated_tokens: ids.len(),
-        prefill_ms: milliseconds(prefilled - start),
-        decode_ms: milliseconds(prefilled.elapsed()),
-        grammar_ms: milliseconds(output.in_grammar),
-        ..output.usage
-    };
-    Ok(Generation { ids, finish, usage })
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    None,
+    Prefill { ends_at_boundary: bool },
+    Decode,
 }
 
-fn passes(engine: &mut Engine, state: &mut State, output: &mut Output, fork: usize) -> Result<Finish> {
-    let Engine { model, tokenizer, cache, drafter, .. } = engine;
-    let (stop, row_len) = (output.request.stop, model.shape().vocab_size);
-    let (mut input, mut draft) = (Vec::new(), Draft::default());
-    let mut ended = None;
-    output.find_forced();
-    loop {
-        while engine.forced_tokens
-            && ended.is_none()
+/// A generation under way.
+pub struct Job {
+    pub output: Output,
+    state: State,
+    /// Where its prompt parts from those in the cache.
+    fork: usize,
+    /// How the reply ends, where forced tokens have settled that before the prompt is processed.
+    ended: Option<Finish>,
+    pub outcome: Option<Result<Finish>>,
+    pass: Pass,
+    input: Vec<u32>,
+    draft: Draft,
+    started: Instant,
+    prefilled: Option<Instant>,
+}
+
+impl Engine {
+    pub(super) fn begin(&mut self, mut output: Output) -> Result<Job> {
+        let (started, fork) = (Instant::now(), self.cache.fork_point(&output.tokens));
+        let state = self.cache.check_out(&mut self.model, &output.tokens, output.order.transcript.as_ref())?;
+        output.usage.reused_tokens = state.tokens().len();
+        output.find_forced();
+        Ok(Job {
+            output,
+            state,
+            fork,
+            ended: None,
+            outcome: None,
+            pass: Pass::None,
+            input: Vec::new(),
+            draft: Draft::default(),
+            started,
+            prefilled: None,
+        })
+    }
+
+    /// Decides what each job feeds to the next pass. Only one that is alone gets a draft, since others fill the pass better.
+    pub(super) fn plan(&mut self, jobs: &mut [Job], stop: &AtomicBool) {
+        let is_alone = jobs.len() == 1;
+        let mut room = if jobs.iter().any(|job| job.prefilled.is_some()) { SHARED_PASS_TOKENS } else { PASS_TOKENS };
+        for job in jobs.iter_mut().filter(|job| job.outcome.is_none()) {
+            job.pass = self.plan_one(job, &mut room, is_alone, stop).unwrap_or_else(|error| {
+                job.outcome = Some(Err(error));
+                Pass::None
+            });
+        }
+    }
+
+    fn plan_one(&mut self, job: &mut Job, room: &mut usize, is_alone: bool, stop: &AtomicBool) -> Result<Pass> {
+        let (output, processed) = (&mut job.output, job.state.tokens().len());
+        while self.forced_tokens
+            && job.ended.is_none()
             && output.tokens.len() < output.end
             && let Some(token) = output.forced.pop_front()
         {
             output.usage.forced_tokens += 1;
-            ended = output.push(token)?;
+            job.ended = output.push(token)?;
         }
         // Even for a reply that is all forced the prompt is processed, so that the cache holds what the usage says.
-        if let Some(finish) = ended.filter(|_| state.tokens().len() >= output.request.prompt.len()) {
-            return Ok(finish);
+        if let Some(finish) = job.ended.filter(|_| processed >= output.prompt_len) {
+            job.outcome = Some(Ok(finish));
+            return Ok(Pass::None);
         }
-        let processed = state.tokens().len();
-        if output.prefilled.is_none() {
-            let reused = output.usage.reused_tokens;
-            (output.notify)(Update::Prefill { done: processed - reused, total: output.tokens.len() - reused })?;
-        }
-        let boundary = output.next_boundary(processed, fork).filter(|_| state.is_recurrent());
-        if output.tokens.len() - processed > PASS_TOKENS || ended.is_some() || boundary.is_some() {
-            let end = boundary.unwrap_or(output.tokens.len()).min(processed + PASS_TOKENS);
-            model.forward(
-                &mut [Sequence { state, tokens: &output.tokens[processed..end], logits: Logits::None }],
-                stop,
-            )?;
-            if boundary == Some(end) {
-                state.checkpoint();
+        let (waiting, mut most) = (output.tokens.len() - processed, PASS_TOKENS);
+        if job.prefilled.is_none() {
+            (most, *room) = (*room, room.saturating_sub(waiting));
+            if most == 0 {
+                return Ok(Pass::None);
             }
-            cache.note_progress(state, processed, output.request.transcript);
-            continue;
+            let reused = output.usage.reused_tokens;
+            output.updates.push(Update::Prefill { done: processed - reused, total: output.tokens.len() - reused });
         }
+        let boundary = output.next_boundary(processed, job.fork).filter(|_| job.state.is_recurrent());
+        let end = boundary.unwrap_or(output.tokens.len()).min(processed + most);
+        output.tokens[processed..end].clone_into(&mut job.input);
+        if end < output.tokens.len() || job.ended.is_some() {
+            return Ok(Pass::Prefill { ends_at_boundary: boundary == Some(end) });
+        }
+        match &mut self.drafter {
+            Some(drafter) if is_alone => {
+                let room = (output.end - output.tokens.len()).saturating_sub(1);
+                drafter.propose(
+                    [&output.order.hints, &output.tokens],
+                    output.grammar(),
+                    self.forced_tokens,
+                    room,
+                    stop,
+                    &mut job.draft,
+                )?;
+                output.in_grammar += job.draft.in_grammar;
+            }
+            _ => job.draft = Draft::default(),
+        }
+        job.input.extend(job.draft.tokens());
+        Ok(Pass::Decode)
+    }
 
-        if let Some(drafter) = drafter {
-            let room = (output.end - output.tokens.len()).saturating_sub(1);
-            let grammar = output.request.grammar.as_ref();
-            drafter.propose(
-                [output.request.hints, &output.tokens],
-                grammar,
-                engine.forced_tokens,
-                room,
-                stop,
-                &mut draft,
-            )?;
-            output.in_grammar += draft.in_grammar;
-        }
-        input.clear();
-        input.extend(output.tokens[processed..].iter().copied().chain(draft.tokens()));
-        let started = Instant::now();
-        let logits =
-            model.forward(&mut [Sequence { state, tokens: &input, logits: Logits::Tail(draft.len() + 1) }], stop)?;
+    /// One forward pass for all that has been planned.
+    pub(super) fn pass(&mut self, jobs: &mut [Job], stop: &AtomicBool) {
+        let (is_alone, row_len, started) = (jobs.len() == 1, self.model.shape().vocab_size, Instant::now());
+        let mut jobs: Vec<_> = jobs.iter_mut().filter(|job| job.outcome.is_none() && job.pass != Pass::None).collect();
+        let mut batch: Vec<_> = jobs
+            .iter_mut()
+            .map(|job| Sequence { logits: job.logits(), state: &mut job.state, tokens: &job.input })
+            .collect();
+        let mut logits = match self.model.forward(&mut batch, stop) {
+            Ok(logits) => logits,
+            Err(Error::Interrupted) => {
+                return jobs.into_iter().for_each(|job| job.outcome = Some(Ok(Finish::Interrupted)));
+            }
+            Err(error) => return jobs.into_iter().for_each(|job| job.outcome = Some(Err(anyhow!("{error}")))),
+        };
         let elapsed = started.elapsed();
-        if processed < output.request.prompt.len() {
-            state.checkpoint();
+        for job in jobs {
+            let (processed, settled) = (job.state.tokens().len() - job.input.len(), job.output.tokens.len());
+            if job.pass == (Pass::Prefill { ends_at_boundary: true })
+                || job.pass == Pass::Decode && processed < job.output.prompt_len
+            {
+                job.state.checkpoint();
+            }
+            if job.pass == Pass::Decode {
+                let own;
+                (own, logits) = logits.split_at((job.draft.len() + 1) * row_len);
+                job.outcome = job.sample(own.chunks(row_len), &self.tokenizer, self.forced_tokens).transpose();
+                if job.outcome.is_some() {
+                    continue;
+                }
+                job.state.rewind(job.output.tokens.len() - 1);
+                if let Some(drafter) = self.drafter.as_mut().filter(|_| is_alone) {
+                    drafter.learn(&job.draft, &job.output.tokens[settled..], job.input.len(), elapsed);
+                }
+            }
+            self.cache.note_progress(&job.state, processed, job.output.order.transcript.as_ref());
         }
-        output.prefilled.get_or_insert_with(Instant::now);
-        if output.tokens.len() == output.end {
-            return Ok(Finish::Length);
-        }
+    }
 
-        let settled = output.tokens.len();
-        for (row, guess) in logits.chunks(row_len).zip(draft.tokens().map(Some).chain([None])) {
-            let was_forced = engine.forced_tokens && !output.forced.is_empty();
+    /// Gives its state to the cache. A job that has no outcome was interrupted.
+    pub(super) fn finish(
+        &mut self,
+        Job { mut output, mut state, outcome, started, prefilled, .. }: Job,
+    ) -> Result<(Generation, Sampler)> {
+        // After an error, the state may end in a draft.
+        state.rewind(state.resumable(&output.tokens));
+        self.cache.check_in(&self.model, state, output.order.transcript.as_ref());
+        let finish = match outcome {
+            Some(Err(error)) if matches!(error.downcast_ref(), Some(Error::Interrupted)) => Finish::Interrupted,
+            outcome => outcome.unwrap_or(Ok(Finish::Interrupted))?,
+        };
+        let (ids, prefilled) = (output.tokens.split_off(output.prompt_len), prefilled.unwrap_or_else(Instant::now));
+        let usage = Usage {
+            generated_tokens: ids.len(),
+            prefill_ms: milliseconds(prefilled - started),
+            decode_ms: milliseconds(prefilled.elapsed()),
+            grammar_ms: milliseconds(output.in_grammar),
+            ..output.usage
+        };
+        Ok((Generation { ids, finish, usage }, output.order.sampler))
+    }
+}
+
+impl Job {
+    fn logits(&self) -> Logits {
+        if self.pass == Pass::Decode { Logits::Tail(self.draft.len() + 1) } else { Logits::None }
+    }
+
+    /// Samples row after row, for as long as the draft foretold the samples. Says whether the reply has ended.
+    fn sample<'a>(
+        &mut self,
+        rows: impl Iterator<Item = &'a [f32]>,
+        tokenizer: &Tokenizer,
+        feeds_forced: bool,
+    ) -> Result<Option<Finish>> {
+        let output = &mut self.output;
+        self.prefilled.get_or_insert_with(Instant::now);
+        if output.tokens.len() == output.end {
+            return Ok(Some(Finish::Length));
+        }
+        for (row, guess) in rows.zip(self.draft.tokens().map(Some).chain([None])) {
+            let was_forced = feeds_forced && !output.forced.is_empty();
             let token = output.choose(&row[..tokenizer.vocab_size()], tokenizer.ends()[0])?;
             if tokenizer.ends().contains(&token) {
-                return Ok(Finish::Stop);
+                return Ok(Some(Finish::Stop));
             }
             output.usage.forced_tokens += usize::from(was_forced);
             output.usage.drafted_tokens += usize::from(!was_forced && guess == Some(token));
-            if let Some(finish) = output.push(token)? {
+            let finish = output.push(token)?;
+            if finish.is_some() || guess != Some(token) {
                 return Ok(finish);
             }
-            if guess != Some(token) {
-                break;
-            }
         }
-        state.rewind(output.tokens.len() - 1);
-        cache.note_progress(state, processed, output.request.transcript);
-        if let Some(drafter) = drafter {
-            drafter.learn(&draft, &output.tokens[settled..], input.len(), elapsed);
-        }
+        Ok(None)
     }
-}
-
-/// The tokens that are settled, and the grammar and sampler that settle them.
-struct Output<'a, 'b> {
-    request: Request<'a>,
-    notify: &'b mut dyn FnMut(Update) -> Result<()>,
-    /// The prompt, and the reply so far.
-    tokens: Vec<u32>,
-    /// The length at which the reply is cut off.
-    end: usize,
-    /// What the grammar dictates next, tokenized as the model would write it.
-    forced: VecDeque<u32>,
-    usage: Usage,
-    prefilled: Option<Instant>,
-    in_grammar: Duration,
-}
-
-impl Output<'_, '_> {
-    /// What a benchmark's script has left to say.
-    fn script(&self) -> Option<&[u32]> {
-        self.request.script.map(|script| &script[self.tokens.len() - self.request.prompt.len()..])
-    }
-
-    /// Where a pass should stop so that a recurrent state gets a checkpoint there: at the end of the
-    /// preamble, at a fork that spares later prompts enough, and before a long run of forced tokens.
-    fn next_boundary(&self, processed: usize, fork: usize) -> Option<usize> {
-        let (prompt, all) = (self.request.prompt.len(), self.tokens.len());
-        let preamble = self.request.transcript.map(|transcript| transcript.preamble.len());
-        let fork = Some(fork).filter(|fork| *fork >= processed + WORTH_A_PASS && fork + LOOSE_FORCED < prompt);
-        let boundaries = [preamble, fork, Some(prompt).filter(|_| all > prompt + LOOSE_FORCED)];
-        boundaries.into_iter().flatten().filter(|at| (processed + 1..all).contains(at)).min()
-    }
-
-    fn find_forced(&mut self) {
-        let (started, Some(grammar)) = (Instant::now(), &mut self.request.grammar) else { return };
-        if self.forced.is_empty() {
-            let mut forced = grammar.compute_ff_tokens();
-            if let Some(script) = self.script() {
-                forced.truncate(forced.iter().zip(script).take_while(|(forced, scripted)| forced == scripted).count());
-            }
-            self.forced.extend(forced);
-        }
-        self.in_grammar += started.elapsed();
-    }
-
-    /// A forced token takes no random number, whether or not it had a pass of its own.
-    fn choose(&mut self, logits: &[f32], end_token: u32) -> Result<u32> {
-        if let Some(token) = self.forced.pop_front() {
-            return Ok(token);
-        }
-        let mut logits = Cow::Borrowed(logits);
-        if let Some((token, bias)) =
-            self.request.favoured_start.filter(|_| self.tokens.len() == self.request.prompt.len())
-        {
-            logits.to_mut()[token as usize] += bias;
-        }
-        let token = self.sample(&logits)?.context("the model's output is not a number; its file may be damaged")?;
-        Ok(self.script().map_or(token, |script| script.first().copied().unwrap_or(end_token)))
-    }
-
-    fn sample(&mut self, logits: &[f32]) -> Result<Option<u32>> {
-        let Request { grammar, sampler, .. } = &mut self.request;
-        let Some(grammar) = grammar else { return Ok(sampler.sample(logits, None, &self.tokens)) };
-        // Checking one token is far cheaper than a mask, and most draws pass. Drawing again under the
-        // mask when one fails gives exactly the masked distribution.
-        let drawn = sampler.can_draw_first().then(|| sampler.sample(logits, None, &self.tokens)).flatten();
-        let started = Instant::now();
-        let passes = drawn.is_some_and(|token| allows(grammar, token));
-        let mask = (!passes).then(|| grammar.compute_mask_or_eos()).transpose();
-        self.in_grammar += started.elapsed();
-        let mask = mask.map_err(grammar_error).context("the grammar failed")?;
-        Ok(mask.map_or(drawn, |mask| sampler.sample(logits, Some(&mask), &self.tokens)))
-    }
-
-    /// Settles a token, and says whether the reply ends with it.
-    fn push(&mut self, token: u32) -> Result<Option<Finish>> {
-        self.tokens.push(token);
-        (self.notify)(Update::Token(token))?;
-        if let Some(grammar) = &mut self.request.grammar {
-            let started = Instant::now();
-            grammar.consume_token(token).map_err(grammar_error).context("the grammar failed")?;
-            self.in_grammar += started.elapsed();
-            if grammar.is_stopped() {
-                return Ok(Some(Finish::Stop));
-            }
-        }
-        self.find_forced();
-        let is_stuck = self.request.ends_loops && is_looping(&self.tokens[self.request.prompt.len()..]);
-        Ok((is_stuck || self.tokens.len() == self.end).then_some(Finish::Length))
-    }
-}
-
-fn is_looping(reply: &[u32]) -> bool {
-    let is_periodic =
-        |tail: &[u32; LOOP_TOKENS]| (1..=LOOP_PERIOD).any(|period| tail[period..] == tail[..LOOP_TOKENS - period]);
-    reply.last_chunk().is_some_and(is_periodic)
-}
-
-#[test]
-fn only_a_long_repetition_of_a_short_phrase_is_a_loop() {
-    let repeating = |period: u32, len: u32| is_looping(&[vec![99], (0..len).map(|n| n % period).collect()].concat());
-    assert!(repeating(1, 256) && repeating(32, 300) && !repeating(3, 255) && !repeating(33, 900));
 }

@@ -1,17 +1,20 @@
 //! Tokens in, tokens out: the cache, the grammar and the sampler around a model.
 
+mod batch;
 mod cache;
 mod decode;
 mod draft;
 mod fit;
 mod grammar;
 mod json_rules;
+mod output;
 mod sampler;
 mod schema;
 mod syntax;
 #[cfg(test)]
 mod tests;
 
+pub use batch::Batcher;
 pub use cache::{StateStore, Transcript};
 pub use grammar::Grammars;
 pub use json_rules::literal;
@@ -24,12 +27,13 @@ use crate::protocol::{Finish, Sampling, Usage};
 use anyhow::{Result, bail, ensure};
 use cache::PrefixCache;
 use draft::Drafter;
+use output::Output;
 use sconce_models::gguf::Gguf;
 use sconce_models::tokenizer::Tokenizer;
 use sconce_models::{CacheType, LoadOptions, Model};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// The most tokens in one forward pass. More would only enlarge the activations.
 pub const PASS_TOKENS: usize = 512;
@@ -71,7 +75,7 @@ impl EngineOptions {
 pub struct Engine {
     model: Model,
     tokenizer: Arc<Tokenizer>,
-    grammars: Option<Grammars>,
+    grammars: Option<Arc<Grammars>>,
     cache: PrefixCache,
     drafter: Option<Drafter>,
     forced_tokens: bool,
@@ -172,44 +176,78 @@ impl Engine {
         &mut self.model
     }
 
-    pub fn context(&self) -> usize {
-        self.context
-    }
-
     pub fn tokenizer(&self) -> &Arc<Tokenizer> {
         &self.tokenizer
     }
 
     /// Built on first use, which plain generation never pays for.
-    pub fn grammars(&mut self) -> Result<&Grammars> {
+    pub fn grammars(&mut self) -> Result<&Arc<Grammars>> {
         Ok(match &mut self.grammars {
             Some(grammars) => grammars,
-            empty => empty.insert(Grammars::new(&self.tokenizer)?),
+            empty => empty.insert(Grammars::new(&self.tokenizer)?.into()),
         })
     }
 
-    /// Refuses a prompt that leaves no room for a reply.
-    pub fn check_room(&self, prompt_tokens: usize) -> Result<()> {
-        if prompt_tokens >= self.context {
-            let trained = self.model.shape().context;
-            let advice = if self.context < trained {
-                format!("raise --ctx (up to {trained})")
-            } else {
-                "use a model with a longer context".into()
-            };
-            bail!(
-                "the prompt has {prompt_tokens} tokens, and the context holds {} with the reply; shorten it, or {advice}",
-                self.context
-            );
-        }
-        Ok(())
+    pub fn window(&self) -> Window {
+        Window { context: self.context, trained: self.model.shape().context }
     }
 
     /// Continues `prompt`, processing only the part of it that the cache doesn't hold.
-    pub fn generate(&mut self, request: Request, notify: &mut dyn FnMut(Update) -> Result<()>) -> Result<Generation> {
-        ensure!(!request.prompt.is_empty(), "the prompt is empty");
-        self.check_room(request.prompt.len())?;
-        decode::run(self, request, notify)
+    pub fn generate(&mut self, mut request: Request, notify: Notify) -> Result<Generation> {
+        self.window().check(request.prompt.len())?;
+        let mut jobs = [self.begin(Output::new(&mut request, self.context))?];
+        loop {
+            self.plan(&mut jobs, request.stop);
+            let [job] = &mut jobs;
+            if let Err(error) = job.output.updates.drain(..).try_for_each(&mut *notify) {
+                job.outcome = Some(Err(error));
+            }
+            if job.outcome.is_some() {
+                let [job] = jobs;
+                let generation;
+                (generation, *request.sampler) = self.finish(job)?;
+                return Ok(generation);
+            }
+            self.pass(&mut jobs, request.stop);
+        }
+    }
+}
+
+pub type Notify<'a> = &'a mut dyn FnMut(Update) -> Result<()>;
+
+/// An engine that several conversations share.
+pub trait Generator: Send + Sync {
+    fn generate(&self, request: Request, notify: Notify) -> Result<Generation>;
+}
+
+impl Generator for Mutex<Engine> {
+    fn generate(&self, request: Request, notify: Notify) -> Result<Generation> {
+        self.lock().unwrap_or_else(PoisonError::into_inner).generate(request, notify)
+    }
+}
+
+/// How many tokens the context holds, and how many the model was trained for.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub context: usize,
+    trained: usize,
+}
+
+impl Window {
+    /// Refuses a prompt that is empty, or leaves no room for a reply.
+    pub fn check(self, prompt_tokens: usize) -> Result<()> {
+        let Self { context, trained } = self;
+        ensure!(prompt_tokens > 0, "the prompt is empty");
+        let advice = if context < trained {
+            format!("raise --ctx (up to {trained})")
+        } else {
+            "use a model with a longer context".into()
+        };
+        ensure!(
+            prompt_tokens < context,
+            "the prompt has {prompt_tokens} tokens, and the context holds {context} with the reply; shorten it, or {advice}"
+        );
+        Ok(())
     }
 }
 

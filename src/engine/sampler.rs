@@ -19,6 +19,7 @@ fn likelier_first(a: &Candidate, b: &Candidate) -> std::cmp::Ordering {
     b.score.total_cmp(&a.score).then(a.id.cmp(&b.id))
 }
 
+#[derive(Clone)]
 pub struct Sampler {
     settings: Sampling,
     rng: ChaCha8Rng,

@@ -69,7 +69,14 @@ impl Session {
                 });
             }
             let Some(episode) = episodes.last_mut().filter(|episode| episode.outcome.is_none()) else { continue };
-            match event {
+            let own = if let Event::Nested { event: inner, .. } = event
+                && matches!(**inner, Event::Step { .. })
+            {
+                inner
+            } else {
+                event
+            };
+            match own {
                 Event::Step { usage, .. } => {
                     episode.steps += 1;
                     episode.usage += *usage;
@@ -99,8 +106,9 @@ impl Session {
 impl Sessions {
     /// The tasks of the `most` latest sessions, oldest first. `warn` is told of each session that can't be read.
     pub fn episodes(&self, most: usize, mut warn: impl FnMut(anyhow::Error)) -> Result<Vec<Episode>> {
-        let read =
-            |id: &String| self.skim(id, &["task", "step", "tool_call", "tool_result", "done"]).map_err(&mut warn).ok();
+        let read = |id: &String| {
+            self.skim(id, &["task", "step", "tool_call", "tool_result", "nested", "done"]).map_err(&mut warn).ok()
+        };
         let mut episodes: Vec<_> =
             self.ids()?.iter().take(most).filter_map(read).flat_map(|session| session.episodes()).collect();
         episodes.sort_by_key(|episode| episode.started);

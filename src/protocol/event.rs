@@ -160,6 +160,12 @@ pub enum Event {
         memory: Kept,
         superseded: Vec<Kept>,
     },
+    /// An event of a sub-agent, which the call `parent` started.
+    Nested {
+        parent: String,
+        role: String,
+        event: Box<Event>,
+    },
     /// These three go only to the journal, for a replay.
     Setting(Box<Setting>),
     Attempt(Box<Attempt>),
@@ -189,6 +195,9 @@ impl Event {
 
     /// Whether it only serves a live display.
     pub fn is_fleeting(&self) -> bool {
-        matches!(self, Self::Progress { .. } | Self::Text { .. } | Self::Reasoning { .. })
+        match self {
+            Self::Nested { event, .. } => event.is_fleeting(),
+            _ => matches!(self, Self::Progress { .. } | Self::Text { .. } | Self::Reasoning { .. }),
+        }
     }
 }

@@ -29,6 +29,8 @@ impl Default for Sampling {
 pub struct Setting {
     pub sconce: String,
     pub model: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
     pub device: String,
     pub cache_type: String,
     pub context: usize,

@@ -24,6 +24,18 @@ pub fn readable(environment: &Environment, given: &str) -> Result<Found> {
         return Ok(Found { path, name: given.into(), notice: String::new(), touches: Vec::new() });
     }
     let workspace = &environment.workspace;
+    let in_a_skill = Path::new(given)
+        .canonicalize()
+        .ok()
+        .filter(|path| given.starts_with('/') && environment.readable.iter().any(|folder| path.starts_with(folder)));
+    if let Some(path) = in_a_skill {
+        return Ok(Found {
+            touches: vec![(path.clone(), Touch::Read)],
+            path,
+            name: given.into(),
+            notice: String::new(),
+        });
+    }
     let path = workspace.resolve(given)?;
     if path.exists() {
         return Ok(Found {

@@ -4,8 +4,11 @@ mod arrange;
 mod calculate;
 mod change;
 pub mod excerpt;
+mod external;
 mod grep;
+mod guides;
 mod locate;
+pub mod mcp;
 mod original;
 mod output;
 mod read;
@@ -15,7 +18,9 @@ mod shell;
 #[cfg(test)]
 mod tests;
 
+pub use external::External;
 pub use grep::NO_MATCH;
+pub use guides::{Guide, Guides};
 pub use original::Original;
 pub use search::overview;
 pub use shelf::Shelf;
@@ -52,6 +57,8 @@ pub struct Environment {
     pub result_bytes: usize,
     /// The task, which decides what is shown of a long text.
     pub focus: String,
+    /// Skills' folders, which may be read although they are outside the workspace.
+    pub readable: Vec<PathBuf>,
     /// Each file as the model last read or wrote it.
     seen: Arc<Mutex<HashMap<PathBuf, Stamp>>>,
 }
@@ -66,6 +73,7 @@ impl Environment {
             shelf,
             result_bytes: RESULT_BYTES,
             focus: String::new(),
+            readable: Vec::new(),
             seen: Arc::default(),
         })
     }

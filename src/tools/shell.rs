@@ -2,8 +2,9 @@
 
 use super::{Action, Builtin, Environment};
 use crate::config::Allow;
-use crate::policy::{Access, Family, Sandbox};
+use crate::policy::{Access, Family, Sandbox, SandboxSettings};
 use anyhow::{Context, Result, bail};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use tokio::io::AsyncReadExt;
@@ -40,21 +41,23 @@ impl Builtin for Shell {
 
 /// Gives the command's output. If it fails, the error holds the reason and the output.
 pub fn run_command(script: &str, sandbox: &Sandbox, workspace: Access, stop: &AtomicBool) -> Result<String> {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(execute(script, sandbox, workspace, stop))
+    run_program(sandbox.command(script, workspace)?, &sandbox.settings, stop)
 }
 
-async fn execute(script: &str, sandbox: &Sandbox, workspace: Access, stop: &AtomicBool) -> Result<String> {
+/// `command` is the founder of a family.
+pub(super) fn run_program(command: Command, limits: &SandboxSettings, stop: &AtomicBool) -> Result<String> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(execute(command, limits, stop))
+}
+
+async fn execute(command: Command, limits: &SandboxSettings, stop: &AtomicBool) -> Result<String> {
     // One pipe for both streams keeps their order.
-    let (reader, writer) = std::io::pipe()?;
-    let mut child = tokio::process::Command::from(sandbox.command(script, workspace)?)
+    let ((reader, writer), program) = (std::io::pipe()?, command.get_program().to_owned());
+    let mut child = tokio::process::Command::from(command)
         .stdout(writer.try_clone()?)
         .stderr(writer)
         .spawn()
-        .context("can't start the shell")?;
-    let (family, limits) = (child.id().map(Family::of).context("the shell has no process id")?, &sandbox.settings);
+        .with_context(|| format!("can't start {}", program.display()))?;
+    let family = child.id().map(Family::of).context("the command has no process id")?;
     let (mut reader, mut output) = (Receiver::from_owned_fd(reader.into())?, Vec::new());
     let watch = async {
         loop {

@@ -1,6 +1,9 @@
 //! Runs the real binary in a scratch folder, with a home of its own.
 #![allow(dead_code)]
 
+pub mod http;
+pub mod script;
+
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -83,7 +86,24 @@ impl Place {
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn write_program(&self, name: &str, text: &str) {
+        self.write(name, text);
+        std::fs::set_permissions(self.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Random weights that load in no time.
+    pub fn tiny_model(&self) -> String {
+        let model = sconce_models::random::RandomModel::named("tiny-qwen2").unwrap();
+        model.write(&self.path("../tiny.gguf"), sconce_models::convert::Quantization::Q8_0).unwrap();
+        self.path("../tiny.gguf").canonicalize().unwrap().to_str().unwrap().into()
     }
 
     /// Offline, with the small model as the default.
@@ -97,4 +117,38 @@ impl Place {
     pub fn run(&self, args: &[&str]) -> Output {
         finish(&mut self.command(args))
     }
+}
+
+/// The same command, run by another program such as `unshare`.
+pub fn wrapped(wrapper: &[&str], command: &Command) -> Command {
+    let mut outer = Command::new(wrapper[0]);
+    outer.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args()).stdin(Stdio::null());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => outer.env(name, value),
+            None => outer.env_remove(name),
+        };
+    }
+    command.get_current_dir().map(|folder| outer.current_dir(folder));
+    outer
+}
+
+/// As on a disk that fills up: no file can grow past a megabyte or so.
+pub fn on_a_full_disk(command: &Command) -> Output {
+    finish(&mut wrapped(&["sh", "-c", "trap '' XFSZ; ulimit -f 2000; exec \"$@\"", "sh"], command))
+}
+
+/// Kills it as soon as `is_under_way`. Says whether it had not ended by then.
+pub fn kill_when(command: &mut Command, is_under_way: impl Fn() -> bool) -> bool {
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    while !is_under_way() && child.try_wait().unwrap().is_none() {
+        std::thread::yield_now();
+    }
+    child.kill().unwrap();
+    child.wait().unwrap().code().is_none()
+}
+
+pub fn resident_bytes(process: u32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() * 1024
 }

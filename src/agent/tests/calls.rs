@@ -25,6 +25,24 @@ fn results_and_errors_reach_the_model_and_the_journal() {
 }
 
 #[test]
+fn always_covers_the_like_of_a_call_and_a_refusal_carries_its_note() {
+    let replies = [
+        write("a", "1"),
+        write("b", "2"),
+        shell("true"),
+        read(".env"),
+        shell("cat .env"),
+        write(".mcp.json", "3"),
+        answer("Fine."),
+    ];
+    let mut rig = Rig::new(&[(".env", "kiwi")], replies).attended(&["always", "use make", "always", "yes", "no"]);
+    rig.agent.policy.allow = Allow::Read;
+    let ending = rig.run("Go.");
+    assert_eq!(ending.statuses(), [Status::Ok, Status::Ok, Status::Denied, Status::Ok, Status::Ok, Status::Denied]);
+    assert!(rig.has_seen("the user said no: use make") && ending.results().nth(4).unwrap().content == "kiwi");
+}
+
+#[test]
 fn changes_and_commands_need_their_level_or_approval() {
     use Status::{Denied, Ok};
     let both =

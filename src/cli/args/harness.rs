@@ -1,12 +1,12 @@
 //! The flags of the loop and of the sandbox.
 
 use super::{ModelArgs, parse_task};
-use crate::config::{Adjustment, DialectName, Positive, SandboxName, Switch};
+use crate::config::{Adjustment, DialectName, EndpointTools, Positive, SandboxName, Switch};
 use clap::Args;
 use clap::builder::FalseyValueParser;
 use std::path::PathBuf;
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Harness")]
 pub struct HarnessArgs {
     /// A command that must pass before a task is finished; its failure goes back to the model
@@ -18,9 +18,6 @@ pub struct HarnessArgs {
     /// A stronger model that writes the answer from the evidence
     #[arg(long, env = "SCONCE_FINAL_MODEL", value_name = "MODEL")]
     pub final_model: Option<String>,
-    /// Change the help that the model gets (a list): none, AID or no-AID [default: by model]
-    #[arg(long, env = "SCONCE_SCAFFOLDING", value_name = "AID", value_delimiter = ',')]
-    pub scaffolding: Option<Vec<Adjustment>>,
     /// Hand a task back once the model has written this many tokens for it
     #[arg(long, env = "SCONCE_TOKEN_BUDGET", value_name = "N")]
     pub token_budget: Option<Positive>,
@@ -33,25 +30,20 @@ pub struct HarnessArgs {
     /// The most tokens in one reply [default: 2048]
     #[arg(long, env = "SCONCE_MAX_TOKENS", value_name = "N")]
     pub max_tokens: Option<Positive>,
-    /// The syntax of tool calls [default: the model's own]
-    #[arg(long, env = "SCONCE_DIALECT")]
-    pub dialect: Option<DialectName>,
-    /// Whether a model that can reason before each reply does [default: on]
-    #[arg(long, env = "SCONCE_REASONING")]
-    pub reasoning: Option<Switch>,
-    /// The most tokens of reasoning before one reply [default: 512]
-    #[arg(long, env = "SCONCE_REASONING_TOKENS", value_name = "N")]
-    pub reasoning_tokens: Option<Positive>,
     /// A system prompt in place of the built-in one
     #[arg(long, env = "SCONCE_SYSTEM", value_name = "FILE")]
     pub system: Option<PathBuf>,
+    #[command(flatten)]
+    pub chat: ChatArgs,
+    #[command(flatten)]
+    pub endpoint: EndpointArgs,
     #[command(flatten)]
     pub sandbox: SandboxArgs,
     #[command(flatten)]
     pub model: ModelArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Sandbox")]
 pub struct SandboxArgs {
     /// What confines shell commands [default: auto]
@@ -78,4 +70,35 @@ pub struct SandboxArgs {
     /// Kill a command that runs more processes than this [default: 512]
     #[arg(long, env = "SCONCE_SHELL_PROCESSES", value_name = "N")]
     pub shell_processes: Option<Positive>,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Chat")]
+pub struct ChatArgs {
+    /// Change the help that the model gets (a list): none, AID or no-AID [default: by model]
+    #[arg(long, env = "SCONCE_SCAFFOLDING", value_name = "AID", value_delimiter = ',')]
+    pub scaffolding: Option<Vec<Adjustment>>,
+    /// The syntax of tool calls [default: the model's own]
+    #[arg(long, env = "SCONCE_DIALECT")]
+    pub dialect: Option<DialectName>,
+    /// Whether a model that can reason before each reply does [default: on]
+    #[arg(long, env = "SCONCE_REASONING")]
+    pub reasoning: Option<Switch>,
+    /// The most tokens of reasoning before one reply [default: 512]
+    #[arg(long, env = "SCONCE_REASONING_TOKENS", value_name = "N")]
+    pub reasoning_tokens: Option<Positive>,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Endpoint")]
+pub struct EndpointArgs {
+    /// Use this OpenAI-compatible engine instead of a local model; -m names its model, and SCONCE_ENDPOINT_KEY holds its key
+    #[arg(long, env = "SCONCE_ENDPOINT", value_name = "URL")]
+    pub endpoint: Option<String>,
+    /// Give up on one of its replies after this long [default: 300]
+    #[arg(long, env = "SCONCE_ENDPOINT_TIMEOUT", value_name = "SECONDS")]
+    pub endpoint_timeout: Option<Positive>,
+    /// How it is told of tools [default: auto]
+    #[arg(long, env = "SCONCE_ENDPOINT_TOOLS", value_name = "HOW")]
+    pub endpoint_tools: Option<EndpointTools>,
 }

@@ -4,11 +4,13 @@ mod harness;
 mod measure;
 mod model;
 mod stored;
+mod unattended;
 
 pub use harness::*;
 pub use measure::*;
 pub use model::*;
 pub use stored::*;
+pub use unattended::*;
 
 use crate::config::{Allow, Count, DeviceName, MemoryMode};
 use clap::{Args, Parser, Subcommand};
@@ -38,6 +40,11 @@ pub enum Command {
     Run(RunArgs),
     /// Continue a prompt, without tools
     Generate(GenerateArgs),
+    /// Serve the model over OpenAI's and Anthropic's protocols
+    Serve(ServeArgs),
+    /// Run tasks at set times, through cron
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
     /// Measure speed or perplexity
     Bench(BenchArgs),
     /// Score the agent on suites of tasks, a model on BFCL files, or the memory on queries
@@ -91,7 +98,7 @@ pub struct RunArgs {
     pub agent: AgentArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct AgentArgs {
     /// The folder to work in [default: the current one]
     #[arg(short = 'C', long, value_name = "DIR")]
@@ -105,6 +112,9 @@ pub struct AgentArgs {
     /// Go on with a session
     #[arg(long, value_name = "ID|last")]
     pub resume: Option<String>,
+    /// More files of MCP servers, besides mcp.json in the config folder (a list)
+    #[arg(long, env = "SCONCE_MCP", value_name = "FILE", value_delimiter = ',')]
+    pub mcp: Vec<PathBuf>,
     /// What the agent does with its long-term memory [default: on]
     #[arg(long, env = "SCONCE_MEMORY", value_name = "MODE")]
     pub memory: Option<MemoryMode>,

@@ -1,6 +1,6 @@
 //! The commands for what Sconce stores: models, sessions and memories.
 
-use super::{ModelArgs, NetworkArgs};
+use super::{EndpointArgs, ModelArgs, NetworkArgs};
 use crate::config::{Positive, Threads};
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
@@ -94,6 +94,8 @@ pub struct ReplayArgs {
     pub all: bool,
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub endpoint: EndpointArgs,
     #[command(flatten)]
     pub model: ModelArgs,
 }

@@ -2,17 +2,17 @@
 
 use crate::agent::prompt;
 use crate::agent::replay::{Difference, Replay, replay};
-use crate::chat::{ChatOptions, LocalModel};
+use crate::chat::{ChatModel, ChatOptions, LocalModel};
 use crate::cli::args::{ModelArgs, ReplayArgs};
-use crate::cli::assembly::read_system_prompt;
+use crate::cli::assembly::{endpoint, read_system_prompt};
 use crate::cli::setup::Setup;
 use crate::cli::{interrupt, print};
-use crate::config::{CacheTypeName, DialectName, Positive, Scaffolding, Technique};
+use crate::config::{CacheTypeName, DialectName, Positive, Technique};
 use crate::hub::ModelName;
 use crate::journal::Session;
 use crate::protocol::{Outcome, Sampling, Setting};
 use crate::units::count;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde_json::json;
 
@@ -21,7 +21,7 @@ pub fn run(setup: &Setup, session: &Session, args: &ReplayArgs) -> Result<Outcom
     let open = |recorded: &Setting| {
         let mut setting = recorded.clone();
         if system.is_some() {
-            setting.instructions = prompt::instructions(system.as_deref(), &Scaffolding::named(&recorded.scaffolding));
+            setting.instructions = prompt::with_system(&recorded.instructions, system.as_deref().unwrap_or_default());
         }
         let sampling = &args.model.sampling;
         // Only flags change a replay: the config may have changed since.
@@ -30,7 +30,15 @@ pub fn run(setup: &Setup, session: &Session, args: &ReplayArgs) -> Result<Outcom
             seed: sampling.seed.unwrap_or(recorded.sampling.seed),
             ..unconfigured.sampling(sampling, recorded.sampling)
         };
-        prompt::open(&load(setup, &args.model, recorded)?, &setting, None, |text| print::warning(&text))
+        let name = args.model.model.as_deref().or(recorded.endpoint.is_some().then_some(&recorded.model));
+        let model: Box<dyn ChatModel> = match endpoint(setup, &args.endpoint, &args.model, name)? {
+            Some(endpoint) => Box::new(endpoint),
+            None if recorded.endpoint.is_some() && args.model.model.is_none() => {
+                bail!("this session used an endpoint; give --endpoint, or a model with -m")
+            }
+            None => Box::new(load(setup, &args.model, recorded)?),
+        };
+        prompt::open(&*model, &setting, None, |text| print::warning(&text))
     };
     let (replayed, was_stopped) =
         interrupt::during(|stop| (replay(&session.events, args.all, stop, open), interrupt::requested()));

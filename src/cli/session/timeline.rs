@@ -83,6 +83,10 @@ fn describe(event: &Event) -> Option<(&'static str, String, String)> {
         Event::Remembered { memory, superseded } => {
             ("remembered", memory.text.clone(), format!("In place of:\n{}", lines(superseded)))
         }
+        Event::Nested { parent, role, event } => {
+            let (kind, title, body) = describe(event)?;
+            (kind, format!("[{parent} {role}] {title}"), body)
+        }
         Event::Done { outcome, answer, .. } => ("done", Outcome::name(Some(*outcome)).into(), answer.clone()),
         _ => return None,
     })

@@ -15,6 +15,9 @@ use disk::Disk;
 use sconce_models::{Model, PAGE_TOKENS, State};
 use std::sync::{Arc, Weak};
 
+/// Every prompt is compared with each, and a server would otherwise fill the budget with short ones that never recur.
+const MOST_BRANCHES: usize = 64;
+
 /// A line of prompts, each extending the last. While it lives, its latest state is evicted last.
 pub struct Transcript {
     /// The session with which its saved state is removed. Without one, only the preamble is saved.
@@ -110,8 +113,9 @@ impl PrefixCache {
             .retain(|branch| branch.tip_of.strong_count() > 0 || !state.tokens().starts_with(branch.state.tokens()));
         self.branches.push(Branch { state, tip_of });
         // The last branch stays whatever the budget: the next step would have to compute it again anyway.
-        while self.branches.len() > 1
-            && State::bytes_in_use(model, self.branches.iter().map(|branch| &branch.state)) > budget
+        while self.branches.len() > MOST_BRANCHES
+            || self.branches.len() > 1
+                && State::bytes_in_use(model, self.branches.iter().map(|branch| &branch.state)) > budget
         {
             let unowned = self.branches.iter().position(|branch| branch.tip_of.strong_count() == 0);
             self.branches.remove(unowned.unwrap_or(0));

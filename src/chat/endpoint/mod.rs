@@ -1,0 +1,231 @@
+//! A model behind an OpenAI-compatible engine. The engine owns the tokens, so here a reply is checked instead of constrained.
+
+mod client;
+mod wire;
+
+use super::model::TOOLS_PLACE;
+use super::{Answer, ChatModel, Constraints, Conversation, Question, Room, SIGNATURES_PLACE};
+use crate::config::EndpointTools;
+use crate::protocol::{Event, Finish, Form, Message, Reply, Sampling, Setting, ToolSpec, Usage};
+use crate::units::milliseconds;
+use anyhow::{Result, ensure};
+use client::Client;
+use serde_json::{Value, json};
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+use wire::Mode;
+
+const RETRIES: u32 = 3;
+const USUAL_CONTEXT: usize = 32_768;
+/// Until the engine has counted a prompt for us. It errs towards compacting early.
+const BYTES_PER_TOKEN: f64 = 3.0;
+
+pub struct EndpointOptions {
+    pub address: String,
+    pub key: Option<String>,
+    pub timeout: Duration,
+    pub tools: EndpointTools,
+    /// By default, the first that it lists.
+    pub model: Option<String>,
+    pub context: Option<usize>,
+}
+
+#[derive(Clone)]
+pub struct Endpoint {
+    client: Client,
+    pub model: String,
+    /// Where the engine tells.
+    pub parameters: Option<usize>,
+    context: usize,
+    mode: Mode,
+}
+
+impl Endpoint {
+    pub fn connect(options: EndpointOptions) -> Result<Self> {
+        let client = Client::new(&options.address, options.key, options.timeout)?;
+        let listing = client.get("models").unwrap_or_default();
+        let listed = listing["data"]
+            .as_array()
+            .and_then(|models| models.iter().find(|model| model["id"].as_str() == options.model.as_deref()));
+        let listed = listed.unwrap_or(&listing["data"][0]);
+        // llama-server silently drops `tools` where the model's template has none.
+        let properties = client.get("../props").unwrap_or_default();
+        let ignores_tools = properties["chat_template"].as_str().is_some_and(|template| !template.contains("tools"));
+        let context = properties["default_generation_settings"]["n_ctx"].as_u64().or(listed["max_model_len"].as_u64());
+        Ok(Self {
+            model: options.model.or(listed["id"].as_str().map(Into::into)).unwrap_or("default".into()),
+            parameters: listed["meta"]["n_params"].as_u64().map(|count| count as usize),
+            context: options.context.or(context.map(|tokens| tokens as usize)).unwrap_or(USUAL_CONTEXT).max(1),
+            mode: if options.tools == EndpointTools::Prompt || options.tools == EndpointTools::Auto && ignores_tools {
+                Mode::Prompted
+            } else {
+                Mode::Native
+            },
+            client,
+        })
+    }
+
+    /// The first choice, and the work that went into it. Nothing, if it was interrupted.
+    fn complete(&self, mut body: Value, retries: u32, stop: &AtomicBool) -> Result<Option<(Value, Usage)>> {
+        body["model"] = self.model.as_str().into();
+        let started = Instant::now();
+        Ok(self.client.complete(&body, retries, stop)?.map(|response| {
+            let count =
+                |path: &str| response.pointer(path).and_then(Value::as_u64).unwrap_or(0).min(u32::MAX.into()) as usize;
+            let usage = Usage {
+                prompt_tokens: count("/usage/prompt_tokens"),
+                reused_tokens: count("/usage/prompt_tokens_details/cached_tokens"),
+                generated_tokens: count("/usage/completion_tokens"),
+                decode_ms: milliseconds(started.elapsed()),
+                ..Usage::default()
+            };
+            (response["choices"][0].clone(), usage)
+        }))
+    }
+}
+
+impl ChatModel for Endpoint {
+    fn open(
+        &self,
+        sampling: Sampling,
+        instructions: &str,
+        tools: &[ToolSpec],
+        _: &mut dyn FnMut(String),
+    ) -> Result<Box<dyn Conversation>> {
+        let system = instructions.replace(SIGNATURES_PLACE, "").replace(TOOLS_PLACE, "")
+            + &self.mode.declare(tools, instructions.contains(SIGNATURES_PLACE));
+        let tool_bytes = if self.mode == Mode::Native { serde_json::to_string(tools)?.len() } else { 0 };
+        Ok(Box::new(Remote {
+            endpoint: self.clone(),
+            sampling,
+            system,
+            tool_bytes,
+            messages: Vec::new(),
+            preamble: 0,
+            bytes_per_token: BYTES_PER_TOKEN,
+        }))
+    }
+
+    fn setting(&self) -> Setting {
+        let dialect = if self.mode == Mode::Native { "native" } else { "prompt" }.into();
+        Setting {
+            endpoint: Some(self.client.address()),
+            device: "endpoint".into(),
+            context: self.context,
+            dialect,
+            ..Setting::default()
+        }
+    }
+}
+
+struct Remote {
+    endpoint: Endpoint,
+    sampling: Sampling,
+    system: String,
+    tool_bytes: usize,
+    messages: Vec<Message>,
+    /// How many of them it has.
+    preamble: usize,
+    bytes_per_token: f64,
+}
+
+impl Remote {
+    fn bytes(&self, messages: &[Message]) -> f64 {
+        (self.tool_bytes + Value::from(self.endpoint.mode.messages(&self.system, messages)).to_string().len()) as f64
+    }
+
+    fn tokens(&self, messages: &[Message]) -> usize {
+        (self.bytes(messages) / self.bytes_per_token) as usize
+    }
+}
+
+impl Conversation for Remote {
+    fn append(&mut self, message: Message) -> Result<()> {
+        self.messages.push(message);
+        Ok(())
+    }
+
+    fn end_preamble(&mut self, _: Option<&str>) -> Result<()> {
+        self.preamble = self.messages.len();
+        Ok(())
+    }
+
+    fn restart(&mut self) {
+        self.messages.truncate(self.preamble);
+    }
+
+    fn room(&self) -> Result<Room> {
+        Ok(Room {
+            preamble: self.tokens(&self.messages[..self.preamble]),
+            used: self.tokens(&self.messages),
+            limit: self.endpoint.context,
+        })
+    }
+
+    fn check_room(&self, text: &str) -> Result<()> {
+        let Room { preamble, limit, .. } = self.room()?;
+        let needed = preamble + (text.len() as f64 / self.bytes_per_token) as usize;
+        ensure!(
+            needed < limit,
+            "the prompt has about {needed} tokens, and the endpoint's context holds {limit}; shorten it, or raise --ctx"
+        );
+        Ok(())
+    }
+
+    fn reply(
+        &mut self,
+        constraints: &Constraints,
+        show: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<(Reply, Usage)> {
+        if let (Answer::Only(text), []) = (&constraints.answer, constraints.tools) {
+            return Ok((Reply { text: text.to_string(), ..Reply::default() }, Usage::default()));
+        }
+        let (mode, Sampling { temperature, top_p, seed, .. }) = (self.endpoint.mode, self.sampling);
+        let max_tokens =
+            constraints.max_tokens.min(self.endpoint.context.saturating_sub(self.tokens(&self.messages))).max(1);
+        let mut body = json!({"messages": mode.messages(&self.system, &self.messages), "max_tokens": max_tokens, "temperature": temperature, "top_p": top_p, "seed": seed});
+        mode.constrain(&mut body, constraints);
+        let Some((choice, usage)) = self.endpoint.complete(body, RETRIES, constraints.stop)? else {
+            return Ok((Reply { finish: Finish::Interrupted, ..Reply::default() }, Usage::default()));
+        };
+        if usage.prompt_tokens > 0 {
+            self.bytes_per_token = (self.bytes(&self.messages) / usage.prompt_tokens as f64).clamp(1.0, 5.0);
+        }
+        let reply = mode.read(&choice, constraints);
+        (!reply.reasoning.is_empty()).then(|| show(Event::Reasoning { text: reply.reasoning.clone() })).transpose()?;
+        (!reply.text.is_empty()).then(|| show(Event::Text { text: reply.text.clone() })).transpose()?;
+        Ok((reply, usage))
+    }
+
+    /// The harness can do without any such answer, so one that fails or is out of form is simply none.
+    fn ask(
+        &mut self,
+        Question { brief, text, form, max_tokens }: &Question,
+        stop: &AtomicBool,
+    ) -> Result<(Option<String>, Usage)> {
+        let said = |text: &str| Message::User(text.into());
+        let examples = brief.examples.iter().flat_map(|(question, answer)| {
+            [said(question), Message::Assistant(Reply { text: answer.clone(), ..Reply::default() })]
+        });
+        let messages = Mode::Native.messages(&brief.instructions, &examples.chain([said(text)]).collect::<Vec<_>>());
+        let body = json!({"messages": messages, "max_tokens": max_tokens, "temperature": 0});
+        let Ok(Some((choice, usage))) = self.endpoint.complete(body, 0, stop) else {
+            return Ok((None, Usage::default()));
+        };
+        let reply = Mode::Native.read(&choice, &Constraints::free(&[], 0, stop));
+        let letters = |text: &str| text.replace(|letter: char| letter.is_whitespace() || letter == '-', "");
+        let is_in_form = |answer: &String| match form {
+            Form::Choice(_, options) => options.contains(answer),
+            Form::Line(_) => answer.lines().count() == 1,
+            Form::List(most) => answer.lines().count() <= *most && answer.lines().all(|line| line.starts_with("- ")),
+            Form::Cuts(pieces) => letters(answer) == letters(&pieces.concat()),
+            Form::Labels(lines, _) => answer.lines().count() == lines.len(),
+            Form::Text | Form::Between(..) => true,
+        };
+        Ok((
+            form.read(&reply.text)
+                .filter(|answer| reply.finish == Finish::Stop && !reply.broken_call && is_in_form(answer)),
+            usage,
+        ))
+    }
+}

@@ -1,0 +1,92 @@
+//! Gathers an agent's kit: the user's instructions, skills and roles, their command tools, and their MCP servers.
+
+use super::print;
+use super::setup::Setup;
+use crate::agent::Kit;
+use crate::files;
+use crate::policy::Workspace;
+use crate::tools::mcp::{self, Server};
+use crate::tools::{External, Guides};
+use anyhow::{Context, Result, anyhow, ensure};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const MCP_TIMEOUT_SECONDS: usize = 60;
+
+fn warn(error: anyhow::Error) {
+    print::warning(&format!("{error:#}"));
+}
+
+/// What can't be used is left out, with a warning.
+pub fn kit(setup: &Setup, workspace: &Workspace, server_files: &[PathBuf]) -> Result<Kit> {
+    let (root, config) = (workspace.root(), setup.home.config_folder());
+    let mut kit = Kit { guides: Guides::find(root, config, warn), ..Kit::default() };
+    let programs =
+        setup.config.tool.iter().map(|declared| (declared.name.clone(), External::of_program(declared, root)));
+    let served = served_tools(setup, root, server_files, &mut kit.programs)?
+        .into_iter()
+        .map(|tool| (tool.spec.name.clone(), Ok(tool)));
+    for (name, tool) in programs.chain(served) {
+        tool.and_then(|tool| kit.add(tool))
+            .with_context(|| format!("the tool `{name}` is left out"))
+            .unwrap_or_else(warn);
+    }
+    for tool in
+        kit.external.iter().filter(|tool| tool.fallback.as_ref().is_some_and(|fallback| !kit.is_taken(fallback)))
+    {
+        warn(anyhow!("the fallback of the tool `{}` does not exist", tool.spec.name));
+    }
+    kit.programs.extend(setup.config.tool.iter().flat_map(|tool| code_of(tool.words(), root)));
+    Ok(kit)
+}
+
+/// The files among a program's first words: itself, and the script that an interpreter is given.
+fn code_of(words: &[String], root: &Path) -> Vec<PathBuf> {
+    words
+        .iter()
+        .filter(|word| !word.starts_with('-'))
+        .take(2)
+        .map(|word| root.join(word))
+        .filter(|path| path.is_file())
+        .collect()
+}
+
+fn served_tools(setup: &Setup, root: &Path, given: &[PathBuf], programs: &mut Vec<PathBuf>) -> Result<Vec<External>> {
+    let usual = setup.home.config_folder().join("mcp.json");
+    let mut texts: Vec<_> = files::read_if_there(&usual)?
+        .map(|text| (usual, text))
+        .into_iter()
+        .chain(setup.project_servers.clone())
+        .collect();
+    for path in given {
+        texts.push((path.clone(), files::read_text(path).with_context(|| format!("can't read {}", path.display()))?));
+        programs.push(std::path::absolute(path)?);
+    }
+    let mut named = BTreeMap::new();
+    for (path, text) in texts {
+        named.extend(mcp::parse(&text).with_context(|| format!("can't use {}", path.display()))?);
+    }
+    let timeout = Duration::from_secs(setup.config.mcp_timeout.map_or(MCP_TIMEOUT_SECONDS, |seconds| seconds.0) as u64);
+    for settings in named.values().flatten() {
+        programs.extend(code_of(&settings.command.iter().chain(&settings.args).cloned().collect::<Vec<_>>(), root));
+    }
+    let list = |name: &str, settings: Result<mcp::ServerSettings>| {
+        let settings = settings?;
+        ensure!(
+            settings.url.is_none() || setup.config.offline != Some(true),
+            "it needs a network connection, and Sconce is offline"
+        );
+        Server::new(name, settings, root.into(), timeout).tools()
+    };
+    Ok(std::thread::scope(|scope| {
+        let starting: Vec<_> = named
+            .into_iter()
+            .map(|(name, settings)| {
+                scope
+                    .spawn(move || list(&name, settings).with_context(|| format!("the tools of `{name}` are left out")))
+            })
+            .collect();
+        starting.into_iter().filter_map(|thread| thread.join().ok()?.map_err(warn).ok()).flatten().collect()
+    }))
+}

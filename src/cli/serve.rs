@@ -1,0 +1,55 @@
+//! `sconce serve`.
+
+use super::args::ServeArgs;
+use super::assembly::{chat_options, scaffolding};
+use super::print;
+use super::progress::Bars;
+use super::setup::{Setup, recommended_sampling};
+use crate::chat::LocalModel;
+use crate::engine::Batcher;
+use crate::hub::ModelName;
+use crate::serve::{Guard, Settings, serve};
+use anyhow::{Context, Result, ensure};
+use sconce_models::catalog;
+use std::net::{TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+
+pub fn run(setup: &Setup, args: &ServeArgs) -> Result<()> {
+    let (host, port) = (args.host.trim_matches(['[', ']']), args.port);
+    let addresses: Vec<_> =
+        (host, port).to_socket_addrs().with_context(|| format!("`{host}` is no address of this machine"))?.collect();
+    let (key, is_loopback) =
+        (args.key.clone().filter(|key| !key.is_empty()), addresses.iter().all(|address| address.ip().is_loopback()));
+    ensure!(is_loopback || key.is_some(), "other machines could reach {host}, so it needs a key; set SCONCE_API_KEY");
+    let listener = TcpListener::bind(&addresses[..])
+        .with_context(|| format!("can't listen on {host}, port {port}; choose another with --port"))?;
+    let own_name = sysinfo::System::host_name().ok().filter(|_| !is_loopback);
+    let hosts = args.allow_host.iter().cloned().chain(own_name).chain([host.into()]).collect();
+
+    let name = setup.model_for(&args.model)?;
+    let engine = setup.engine(&name, &args.model)?;
+    let (parameters, own_sampling) = (engine.parameters, engine.sampling);
+    let model = LocalModel::behind(engine, chat_options(setup, &args.chat), |engine| {
+        Arc::new(Batcher::start(engine, args.parallel.0))
+    })?;
+    let (embedders, offline) = (setup.embedders(), setup.is_offline(&args.model.runtime.network));
+    let settings = Settings {
+        name: if let ModelName::File(path) = &name {
+            path.file_name().unwrap_or_default().to_string_lossy().into()
+        } else {
+            name.to_string()
+        },
+        sampling: setup.sampling(
+            &args.model.sampling,
+            recommended_sampling(&name, model.reasoning_tokens > 0).unwrap_or(own_sampling),
+        ),
+        scaffolding: scaffolding(setup, &args.chat, name.entry(), parameters),
+        guard: Guard { key, hosts, is_loopback },
+        capacity: args.parallel.0 + args.queue.0,
+        load_embedder: Box::new(move || embedders.obtain(&catalog::embedders()[0], offline, &Bars::default())),
+        model,
+        parameters,
+    };
+    print::aside_line(print::BOLD, &format!("Serving {} at http://{}", settings.name, listener.local_addr()?));
+    serve(listener, settings)
+}

@@ -1,0 +1,161 @@
+//! The tokens of one generation that are settled, and the grammar and sampler that settle them.
+
+use super::grammar::{allows, grammar_error};
+use super::{Matcher, Request, Sampler, Transcript, Update};
+use crate::protocol::{Finish, Usage};
+use anyhow::{Context, Result};
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// A reply is stuck when this many tokens repeat a phrase of at most `LOOP_PERIOD`.
+const LOOP_TOKENS: usize = 256;
+const LOOP_PERIOD: usize = 32;
+/// Tokens whose prefill costs more than one extra pass over the weights.
+const WORTH_A_PASS: usize = 32;
+/// A checkpoint also serves the few positions before it, so this many tokens need no pass of their own.
+const LOOSE_FORCED: usize = 4;
+
+/// A `Request` that borrows nothing, so that it can wait in a queue.
+pub struct Order {
+    grammar: Option<Matcher>,
+    pub sampler: Sampler,
+    pub transcript: Option<Arc<Transcript>>,
+    pub hints: Vec<u32>,
+    script: Option<Vec<u32>>,
+    ends_loops: bool,
+    favoured_start: Option<(u32, f32)>,
+}
+
+pub struct Output {
+    pub order: Order,
+    /// What the caller has not been told yet.
+    pub updates: Vec<Update>,
+    /// The prompt, and the reply so far.
+    pub tokens: Vec<u32>,
+    pub prompt_len: usize,
+    /// The length at which the reply is cut off.
+    pub end: usize,
+    /// What the grammar dictates next, tokenized as the model would write it.
+    pub forced: VecDeque<u32>,
+    pub usage: Usage,
+    pub in_grammar: Duration,
+}
+
+impl Output {
+    /// Takes the request's grammar, and a copy of its sampler.
+    pub fn new(request: &mut Request, context: usize) -> Self {
+        let order = Order {
+            grammar: request.grammar.take(),
+            sampler: request.sampler.clone(),
+            transcript: request.transcript.cloned(),
+            hints: request.hints.into(),
+            script: request.script.map(Into::into),
+            ends_loops: request.ends_loops,
+            favoured_start: request.favoured_start,
+        };
+        let (tokens, prompt_len) = (request.prompt.to_vec(), request.prompt.len());
+        let (end, usage) = (
+            context.min(prompt_len.saturating_add(request.max_tokens)),
+            Usage { prompt_tokens: prompt_len, ..Usage::default() },
+        );
+        Self {
+            order,
+            updates: Vec::new(),
+            tokens,
+            prompt_len,
+            end,
+            forced: VecDeque::new(),
+            usage,
+            in_grammar: Duration::ZERO,
+        }
+    }
+
+    pub fn grammar(&self) -> Option<&Matcher> {
+        self.order.grammar.as_ref()
+    }
+
+    /// What a benchmark's script has left to say.
+    fn script(&self) -> Option<&[u32]> {
+        self.order.script.as_ref().map(|script| &script[self.tokens.len() - self.prompt_len..])
+    }
+
+    /// Where a pass should stop so that a recurrent state gets a checkpoint there: at the end of the
+    /// preamble, at a fork that spares later prompts enough, and before a long run of forced tokens.
+    pub fn next_boundary(&self, processed: usize, fork: usize) -> Option<usize> {
+        let (prompt, all) = (self.prompt_len, self.tokens.len());
+        let preamble = self.order.transcript.as_ref().map(|transcript| transcript.preamble.len());
+        let fork = Some(fork).filter(|fork| *fork >= processed + WORTH_A_PASS && fork + LOOSE_FORCED < prompt);
+        let boundaries = [preamble, fork, Some(prompt).filter(|_| all > prompt + LOOSE_FORCED)];
+        boundaries.into_iter().flatten().filter(|at| (processed + 1..all).contains(at)).min()
+    }
+
+    pub fn find_forced(&mut self) {
+        let (started, Some(grammar)) = (Instant::now(), &mut self.order.grammar) else { return };
+        if self.forced.is_empty() {
+            let mut forced = grammar.compute_ff_tokens();
+            if let Some(script) = self.script() {
+                forced.truncate(forced.iter().zip(script).take_while(|(forced, scripted)| forced == scripted).count());
+            }
+            self.forced.extend(forced);
+        }
+        self.in_grammar += started.elapsed();
+    }
+
+    /// A forced token takes no random number, whether or not it had a pass of its own.
+    pub fn choose(&mut self, logits: &[f32], end_token: u32) -> Result<u32> {
+        if let Some(token) = self.forced.pop_front() {
+            return Ok(token);
+        }
+        let mut logits = Cow::Borrowed(logits);
+        if let Some((token, bias)) = self.order.favoured_start.filter(|_| self.tokens.len() == self.prompt_len) {
+            logits.to_mut()[token as usize] += bias;
+        }
+        let token = self.sample(&logits)?.context("the model's output is not a number; its file may be damaged")?;
+        Ok(self.script().map_or(token, |script| script.first().copied().unwrap_or(end_token)))
+    }
+
+    fn sample(&mut self, logits: &[f32]) -> Result<Option<u32>> {
+        let Order { grammar, sampler, .. } = &mut self.order;
+        let Some(grammar) = grammar else { return Ok(sampler.sample(logits, None, &self.tokens)) };
+        // Checking one token is far cheaper than a mask, and most draws pass. Drawing again under the
+        // mask when one fails gives exactly the masked distribution.
+        let drawn = sampler.can_draw_first().then(|| sampler.sample(logits, None, &self.tokens)).flatten();
+        let started = Instant::now();
+        let passes = drawn.is_some_and(|token| allows(grammar, token));
+        let mask = (!passes).then(|| grammar.compute_mask_or_eos()).transpose();
+        self.in_grammar += started.elapsed();
+        let mask = mask.map_err(grammar_error).context("the grammar failed")?;
+        Ok(mask.map_or(drawn, |mask| sampler.sample(logits, Some(&mask), &self.tokens)))
+    }
+
+    /// Settles a token, and says whether the reply ends with it.
+    pub fn push(&mut self, token: u32) -> Result<Option<Finish>> {
+        self.tokens.push(token);
+        self.updates.push(Update::Token(token));
+        if let Some(grammar) = &mut self.order.grammar {
+            let started = Instant::now();
+            grammar.consume_token(token).map_err(grammar_error).context("the grammar failed")?;
+            self.in_grammar += started.elapsed();
+            if grammar.is_stopped() {
+                return Ok(Some(Finish::Stop));
+            }
+        }
+        self.find_forced();
+        let is_stuck = self.order.ends_loops && is_looping(&self.tokens[self.prompt_len..]);
+        Ok((is_stuck || self.tokens.len() == self.end).then_some(Finish::Length))
+    }
+}
+
+fn is_looping(reply: &[u32]) -> bool {
+    let is_periodic =
+        |tail: &[u32; LOOP_TOKENS]| (1..=LOOP_PERIOD).any(|period| tail[period..] == tail[..LOOP_TOKENS - period]);
+    reply.last_chunk().is_some_and(is_periodic)
+}
+
+#[test]
+fn only_a_long_repetition_of_a_short_phrase_is_a_loop() {
+    let repeating = |period: u32, len: u32| is_looping(&[vec![99], (0..len).map(|n| n % period).collect()].concat());
+    assert!(repeating(1, 256) && repeating(32, 300) && !repeating(3, 255) && !repeating(33, 900));
+}

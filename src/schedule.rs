@@ -1,0 +1,180 @@
+//! Tasks that cron starts. Each is a file of ours, and cron's line only gives its id, so no task's text meets a shell.
+
+use crate::config::Allow;
+use crate::files;
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const VERSION: u64 = 1;
+const NICKNAMES: [&str; 8] =
+    ["@reboot", "@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually"];
+/// They say where our state is, and cron does not pass them on.
+const LOCATING: [&str; 4] = ["SCONCE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"];
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub id: String,
+    pub when: String,
+    pub task: String,
+    pub workspace: PathBuf,
+    pub allow: Allow,
+    pub model: Option<String>,
+    pub time_budget: usize,
+    /// The `PATH` for its commands, since cron's is short.
+    pub path: Option<String>,
+}
+
+/// The folder of all schedules.
+pub struct Schedules(pub PathBuf);
+
+impl Schedules {
+    pub fn file(&self, id: &str, extension: &str) -> PathBuf {
+        self.0.join(format!("{id}.{extension}"))
+    }
+
+    pub fn get(&self, id: &str) -> Result<Schedule> {
+        ensure!(
+            id.chars().all(|letter| letter.is_ascii_alphanumeric()) && self.file(id, "json").exists(),
+            "there is no schedule `{id}`; see `sconce schedule list`"
+        );
+        files::read_versioned(&self.file(id, "json"), VERSION)
+    }
+
+    pub fn ids(&self) -> Result<Vec<String>> {
+        Ok(files::entries(&self.0)?
+            .iter()
+            .filter_map(|path| Some(path.file_name()?.to_str()?.strip_suffix(".json")?.into()))
+            .collect())
+    }
+
+    pub fn add(&self, schedule: &Schedule) -> Result<()> {
+        let (id, mut stored) = (&schedule.id, serde_json::to_value(schedule)?);
+        let line = format!("{} {} {}\n", check_time(&schedule.when)?, self.command(id)?, mark(id));
+        stored["version"] = VERSION.into();
+        files::create_private_folder(&self.0)
+            .and_then(|()| files::write_privately(&self.file(id, "json"), format!("{stored:#}\n").as_bytes()))?;
+        self.edit_crontab(id, &line).inspect_err(|_| _ = std::fs::remove_file(self.file(id, "json")))
+    }
+
+    fn command(&self, id: &str) -> Result<String> {
+        let quoted = |path: &Path| {
+            let text = std::path::absolute(path)?
+                .to_str()
+                .filter(|text| !text.contains(['\n', '\r', '%', '\\']))
+                .map(str::to_owned);
+            let text = text.with_context(|| {
+                format!("cron can't be given the path {}, which has a %, a backslash or a line end", path.display())
+            })?;
+            anyhow::Ok(format!("'{}'", text.replace('\'', r#"'"'"'"#)))
+        };
+        let variables =
+            LOCATING.iter().filter_map(|name| Some((name, std::env::var_os(name).filter(|value| !value.is_empty())?)));
+        let variables = variables
+            .map(|(name, value)| Ok(format!("{name}={} ", quoted(value.as_ref())?)))
+            .collect::<Result<String>>()?;
+        Ok(format!(
+            "{variables}{} schedule run {id} >>{} 2>&1",
+            quoted(&std::env::current_exe()?)?,
+            quoted(&self.file(id, "log"))?
+        ))
+    }
+
+    pub fn remove(&self, id: &str) -> Result<()> {
+        ensure!(self.ids()?.iter().any(|known| known == id), "there is no schedule `{id}`; see `sconce schedule list`");
+        self.edit_crontab(id, "")?;
+        ["lock", "log", "last"].iter().for_each(|extension| _ = std::fs::remove_file(self.file(id, extension)));
+        Ok(std::fs::remove_file(self.file(id, "json"))?)
+    }
+
+    /// Nothing, while another run of it holds the lock.
+    pub fn lock(&self, id: &str) -> Result<Option<File>> {
+        let file = File::create(self.file(id, "lock"))?;
+        Ok(file.try_lock().is_ok().then_some(file))
+    }
+
+    /// Puts `line` in place of the schedule's own. Every other byte stays.
+    fn edit_crontab(&self, id: &str, line: &str) -> Result<()> {
+        let lock = File::open(&self.0)?;
+        let _ = lock.lock();
+        let listed = Command::new("crontab")
+            .arg("-l")
+            .env("LC_ALL", "C")
+            .stdin(Stdio::null())
+            .output()
+            .context("can't run crontab; install cron")?;
+        let complaint = String::from_utf8_lossy(&listed.stderr);
+        // To take any failure for an empty table would wipe the user's.
+        let is_absent = ["no crontab", "No such file"].iter().any(|words| complaint.contains(words));
+        ensure!(listed.status.success() || is_absent, "can't read your crontab: {}", complaint.trim());
+        let others = listed
+            .stdout
+            .split_inclusive(|byte| *byte == b'\n')
+            .filter(|other| !other.trim_ascii_end().ends_with(mark(id).as_bytes()));
+        let mut table = others.collect::<Vec<_>>().concat();
+        table.extend(table.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
+        table.extend(line.as_bytes());
+        let mut writer = Command::new("crontab").arg("-").stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        writer.stdin.take().context("crontab has no input")?.write_all(&table)?;
+        let written = writer.wait_with_output()?;
+        ensure!(written.status.success(), "crontab refused it: {}", String::from_utf8_lossy(&written.stderr).trim());
+        Ok(())
+    }
+}
+
+fn mark(id: &str) -> String {
+    format!("# sconce:{id}")
+}
+
+/// Gives it with single spaces.
+fn check_time(when: &str) -> Result<String> {
+    const FIELDS: [(&str, u32, u32, &str); 5] = [
+        ("minute", 0, 59, ""),
+        ("hour", 0, 23, ""),
+        ("day", 1, 31, ""),
+        ("month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
+        ("weekday", 0, 7, "sun mon tue wed thu fri sat"),
+    ];
+    let fields: Vec<&str> = when.split_whitespace().collect();
+    match fields[..] {
+        [nickname] if NICKNAMES.contains(&nickname) => return Ok(nickname.into()),
+        [_, _, _, _, _] => {}
+        _ => bail!(
+            "`{}` is not a time; give cron's five fields, such as \"0 9 * * 1-5\", or one of {}",
+            crate::units::brief(when, 60),
+            NICKNAMES.join(", ")
+        ),
+    }
+    for (field, (what, least, most, names)) in fields.iter().zip(FIELDS) {
+        let is_value = |text: &str| {
+            text.parse().is_ok_and(|number| (least..=most).contains(&number))
+                || names.split_whitespace().any(|name| name.eq_ignore_ascii_case(text))
+        };
+        let is_part = |part: &str| {
+            let (range, step) = part.split_once('/').unwrap_or((part, "1"));
+            step.parse().is_ok_and(|step: u32| step > 0) && (range == "*" || range.splitn(2, '-').all(is_value))
+        };
+        ensure!(
+            field.split(',').all(is_part),
+            "`{field}` is no {what}; give numbers from {least} to {most}, ranges, lists or *"
+        );
+    }
+    Ok(fields.join(" "))
+}
+
+#[test]
+fn version_1_opens_whole_and_a_newer_one_is_refused() {
+    let text = include_str!("../tests/fixtures/schedule-v1.json");
+    let scratch = crate::testing::Scratch::with(&[
+        ("a1.json", text),
+        ("b2.json", &text.replace("\"version\": 1", "\"version\": 2")),
+    ]);
+    let (schedules, mut stored) =
+        (Schedules(scratch.path("")), serde_json::from_str::<serde_json::Value>(text).unwrap());
+    stored.as_object_mut().unwrap().remove("version");
+    assert_eq!(serde_json::to_value(schedules.get("a1").unwrap()).unwrap(), stored);
+    assert!(format!("{:#}", schedules.get("b2").unwrap_err()).contains("version 2"));
+}

@@ -1,0 +1,62 @@
+//! Errors, in the shape of either protocol.
+
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Protocol {
+    OpenAi,
+    Anthropic,
+}
+
+impl Protocol {
+    pub fn of(path: &str) -> Self {
+        if path.starts_with("/v1/messages") { Self::Anthropic } else { Self::OpenAi }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub status: StatusCode,
+    message: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl ToString) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    /// The request is at fault.
+    pub fn invalid(error: impl Into<anyhow::Error>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, format!("{:#}", error.into()))
+    }
+
+    pub fn from_any(error: anyhow::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")))
+    }
+
+    pub fn body(&self, protocol: Protocol) -> Value {
+        let kind = match self.status.as_u16() {
+            401 => "authentication_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        let code = self.message.contains("the context holds").then_some("context_length_exceeded");
+        match protocol {
+            Protocol::OpenAi => json!({"error": {"message": self.message, "type": kind, "param": null, "code": code}}),
+            Protocol::Anthropic => json!({"type": "error", "error": {"type": kind, "message": self.message}}),
+        }
+    }
+
+    pub fn response(&self, protocol: Protocol) -> Response {
+        let retry = (self.status == StatusCode::TOO_MANY_REQUESTS).then_some([(header::RETRY_AFTER, "1")]);
+        (self.status, retry, Json(self.body(protocol))).into_response()
+    }
+}

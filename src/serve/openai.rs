@@ -1,0 +1,173 @@
+//! `/v1/chat/completions`.
+
+use super::Server;
+use super::chat::{Chat, ToolChoice};
+use super::error::{ApiError, Protocol};
+use super::fields::{Limits, list, optional, required, text};
+use super::work::{Completion, Piece, Spelling, event, new_id};
+use crate::protocol::{Call, Finish, Message, Reply, Status, ToolResult, Usage};
+use anyhow::{Context, Result, bail};
+use axum::response::Response;
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+pub async fn chat(server: Arc<Server>, body: Value) -> Result<Response, ApiError> {
+    let (chat, limits) = read(&server, &body).map_err(ApiError::invalid)?;
+    let (is_streamed, spelling) = (limits.is_streamed, Chunks::new(&server, &body, true));
+    server.start(move |server, sink| chat.complete(server, &limits, sink))?.respond(is_streamed, spelling).await
+}
+
+fn read(server: &Server, body: &Value) -> Result<(Chat, Limits)> {
+    let mut chat = Chat::default();
+    for (index, message) in list(body, "messages")?.iter().enumerate() {
+        add(&mut chat, message).with_context(|| format!("messages[{index}]"))?;
+    }
+    for function in list(body, "tools")?.iter().map(|tool| &tool["function"]) {
+        chat.declare(
+            required(function, "name").context("a tool's `function`")?,
+            optional(function, "description")?,
+            optional(function, "parameters")?,
+        )?;
+    }
+    chat.choice = match &body["tool_choice"] {
+        choice if choice.is_null() || choice == "auto" => ToolChoice::Auto,
+        choice if choice == "none" => ToolChoice::None,
+        choice if choice == "required" => ToolChoice::Required,
+        choice => ToolChoice::Named(
+            required(&choice["function"], "name")
+                .context("`tool_choice` must be none, auto, required or a function")?,
+        ),
+    };
+    let format = &body["response_format"];
+    chat.schema = match format["type"].as_str() {
+        _ if format.is_null() => None,
+        Some("text") => None,
+        Some("json_object") => Some(optional(format, "schema")?.unwrap_or(json!({"type": "object"}))),
+        Some("json_schema") => Some(required(&format["json_schema"], "schema").context("`response_format`")?),
+        _ => bail!("the type of `response_format` must be text, json_object or json_schema"),
+    };
+    chat.allows_one_call = optional(body, "parallel_tool_calls")? == Some(false);
+    chat.reasoning_tokens =
+        (body["reasoning_effort"] == "none" || body["chat_template_kwargs"]["enable_thinking"] == false).then_some(0);
+    Ok((chat.finish(server)?, Limits::read(server, body)?))
+}
+
+fn add(chat: &mut Chat, message: &Value) -> Result<()> {
+    let content = text(&message["content"])?;
+    match required::<String>(message, "role")?.as_str() {
+        "system" | "developer" => chat.instruct(content),
+        "user" => chat.push(Message::User(content), Vec::new()),
+        "tool" | "function" => chat.give_result(
+            message["tool_call_id"].as_str().unwrap_or_default(),
+            Message::Result(ToolResult::new(Status::Ok, content)),
+        ),
+        "assistant" => {
+            let call = |call: &Value| {
+                let given = &call["function"]["arguments"];
+                let arguments = given
+                    .as_str()
+                    .map_or(Ok(given.clone()), |text| serde_json::from_str(if text.is_empty() { "{}" } else { text }));
+                let read = Call {
+                    name: required(&call["function"], "name")?,
+                    arguments: arguments.context("a call's `arguments` are not JSON")?,
+                };
+                anyhow::Ok((read, call["id"].as_str().unwrap_or_default().to_owned()))
+            };
+            let (calls, ids) = list(message, "tool_calls")?.iter().map(call).collect::<Result<_>>()?;
+            chat.push(Message::Assistant(Reply { text: content, calls, ..Reply::default() }), ids);
+        }
+        role => bail!("there is no role `{role}`"),
+    }
+    Ok(())
+}
+
+/// Spells a chat's reply, or a plain completion.
+pub struct Chunks {
+    envelope: Value,
+    is_chat: bool,
+    /// Whether the usage gets a chunk of its own.
+    parts_usage: bool,
+}
+
+fn usage(usage: &Usage) -> Value {
+    json!({
+        "prompt_tokens": usage.prompt_tokens, "completion_tokens": usage.generated_tokens, "total_tokens": usage.prompt_tokens + usage.generated_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.reused_tokens},
+    })
+}
+
+fn finish_reason(reply: &Reply) -> &'static str {
+    match reply.finish {
+        _ if !reply.calls.is_empty() => "tool_calls",
+        Finish::Stop => "stop",
+        _ => "length",
+    }
+}
+
+fn tool_call(call: &Call) -> Value {
+    json!({"id": new_id("call_"), "type": "function", "function": {"name": call.name, "arguments": call.arguments.to_string()}})
+}
+
+impl Chunks {
+    pub fn new(server: &Server, body: &Value, is_chat: bool) -> Self {
+        let envelope = json!({"id": new_id(if is_chat { "chatcmpl-" } else { "cmpl-" }), "created": jiff::Timestamp::now().as_second(), "model": server.name});
+        Self { envelope, is_chat, parts_usage: body["stream_options"]["include_usage"] == true }
+    }
+
+    /// `part` is `message` or `delta`.
+    fn wrap(&self, part: &str, message: Value, finish: Option<&str>) -> Value {
+        let (mut whole, mut choice) =
+            (self.envelope.clone(), json!({"index": 0, "finish_reason": finish, "logprobs": null}));
+        let object = match (self.is_chat, part) {
+            (false, _) => "text_completion",
+            (_, "delta") => "chat.completion.chunk",
+            _ => "chat.completion",
+        };
+        if self.is_chat {
+            choice[part] = message
+        } else {
+            choice["text"] = message["content"].as_str().unwrap_or_default().into()
+        }
+        (whole["object"], whole["choices"]) = (object.into(), json!([choice]));
+        whole
+    }
+}
+
+impl Spelling for Chunks {
+    fn whole(&self, Completion { reply, usage: used, .. }: &Completion) -> Value {
+        let mut message = json!({"role": "assistant", "content": Some(&reply.text).filter(|text| !text.is_empty() || reply.calls.is_empty())});
+        if !reply.calls.is_empty() {
+            message["tool_calls"] = reply.calls.iter().map(tool_call).collect();
+        }
+        if !reply.reasoning.is_empty() {
+            message["reasoning_content"] = reply.reasoning.as_str().into();
+        }
+        let mut whole = self.wrap("message", message, Some(finish_reason(reply)));
+        whole["usage"] = usage(used);
+        whole
+    }
+
+    fn piece(&mut self, piece: &Piece) -> String {
+        let delta = |message: Value| event(Protocol::OpenAi, &self.wrap("delta", message, None));
+        match piece {
+            Piece::Begun => delta(json!({"role": "assistant", "content": ""})),
+            Piece::Text(text) => delta(json!({"content": text})),
+            Piece::Reasoning(text) => delta(json!({"reasoning_content": text})),
+            Piece::Failed(error) => event(Protocol::OpenAi, &error.body(Protocol::OpenAi)),
+            Piece::Done(completion) => {
+                let mut text = String::new();
+                for (index, mut call) in completion.reply.calls.iter().map(tool_call).enumerate() {
+                    call["index"] = index.into();
+                    text += &delta(json!({"tool_calls": [call]}));
+                }
+                let mut last = self.wrap("delta", json!({}), Some(finish_reason(&completion.reply)));
+                if self.parts_usage {
+                    text += &event(Protocol::OpenAi, &last);
+                    last["choices"] = json!([]);
+                }
+                last["usage"] = usage(&completion.usage);
+                text + &event(Protocol::OpenAi, &last) + "data: [DONE]\n\n"
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Runs a request on a thread of its own, and turns what it yields into a response.
+
+use super::error::{ApiError, Protocol};
+use super::{Server, locked};
+use crate::protocol::{Reply, Usage};
+use anyhow::Result;
+use axum::Json;
+use axum::body::Body;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::Value;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+pub struct Completion {
+    pub reply: Reply,
+    pub usage: Usage,
+    /// The stop string that ended it.
+    pub stopped_at: Option<String>,
+}
+
+pub enum Piece {
+    /// The request is sound, so that a stream can begin.
+    Begun,
+    Text(String),
+    Reasoning(String),
+    Done(Box<Completion>),
+    Failed(ApiError),
+}
+
+/// The worker's end.
+pub struct Sink {
+    pieces: UnboundedSender<Piece>,
+    pub stop: Arc<AtomicBool>,
+}
+
+impl Sink {
+    pub fn send(&self, piece: Piece) {
+        if !matches!(&piece, Piece::Text(text) | Piece::Reasoning(text) if text.is_empty()) {
+            let _ = self.pieces.send(piece);
+        }
+    }
+}
+
+/// The client's end. It is dropped when the client leaves, which stops the work.
+pub struct Work {
+    pieces: UnboundedReceiver<Piece>,
+    stop: Arc<AtomicBool>,
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+    }
+}
+
+/// A place among the requests that are running or waiting.
+pub struct Place(Arc<AtomicUsize>);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+/// How one route spells a completion.
+pub trait Spelling: Send + 'static {
+    fn whole(&self, completion: &Completion) -> Value;
+    /// As server-sent events.
+    fn piece(&mut self, piece: &Piece) -> String;
+}
+
+impl Server {
+    pub(super) fn admit(&self) -> Result<Place, ApiError> {
+        let (before, place) = (self.in_flight.fetch_add(1, Relaxed), Place(Arc::clone(&self.in_flight)));
+        if before < self.capacity {
+            Ok(place)
+        } else {
+            Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "the queue is full; try again shortly, or raise --queue"))
+        }
+    }
+
+    pub(super) fn start(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self, &Sink) -> Result<Completion> + Send + 'static,
+    ) -> Result<Work, ApiError> {
+        let (server, place, (sender, pieces), stop) =
+            (Arc::clone(self), self.admit()?, unbounded_channel(), Arc::new(AtomicBool::new(false)));
+        let sink = Sink { pieces: sender, stop: Arc::clone(&stop) };
+        tokio::task::spawn_blocking(move || {
+            let outcome = work(&server, &sink);
+            let mut metrics = locked(&server.metrics);
+            metrics.cancelled += u64::from(sink.pieces.is_closed());
+            outcome.iter().for_each(|completion| metrics.usage += completion.usage);
+            drop((metrics, place));
+            sink.send(outcome.map_or_else(
+                |error| Piece::Failed(ApiError::from_any(error)),
+                |completion| Piece::Done(completion.into()),
+            ));
+        });
+        Ok(Work { pieces, stop })
+    }
+}
+
+impl Work {
+    pub async fn respond(mut self, is_streamed: bool, mut spelling: impl Spelling) -> Result<Response, ApiError> {
+        loop {
+            match self
+                .pieces
+                .recv()
+                .await
+                .ok_or_else(|| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "the request crashed"))?
+            {
+                Piece::Failed(error) => return Err(error),
+                Piece::Done(completion) => return Ok(Json(spelling.whole(&completion)).into_response()),
+                Piece::Begun if is_streamed => break,
+                _ => {}
+            }
+        }
+        let mut first = Some(Piece::Begun);
+        let events = futures::stream::poll_fn(move |context| {
+            let work = &mut self;
+            let next = first.take().map_or_else(|| work.pieces.poll_recv(context), |piece| Some(piece).into());
+            next.map(|piece| piece.map(|piece| Ok::<_, std::convert::Infallible>(spelling.piece(&piece))))
+        });
+        Ok((
+            [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")],
+            Body::from_stream(events),
+        )
+            .into_response())
+    }
+}
+
+pub fn event(protocol: Protocol, data: &Value) -> String {
+    match protocol {
+        Protocol::OpenAi => format!("data: {data}\n\n"),
+        Protocol::Anthropic => format!("event: {}\ndata: {data}\n\n", data["type"].as_str().unwrap_or_default()),
+    }
+}
+
+pub fn new_id(prefix: &str) -> String {
+    format!("{prefix}{}", crate::files::hex(&rand::random::<[u8; 12]>()))
+}

@@ -1,0 +1,189 @@
+//! Tools from MCP servers. One that hangs, dies or floods is ended, and started again for its next call.
+
+mod settings;
+
+pub use settings::{ServerSettings, parse};
+
+use super::external::{External, program};
+use crate::config::Allow;
+use crate::policy::Family;
+use crate::protocol::ToolSpec;
+use crate::units::brief;
+use anyhow::{Context, Result, anyhow, bail};
+use rmcp::model::CallToolRequestParams;
+use rmcp::service::{RoleClient, RunningService, ServiceError, ServiceExt};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use serde_json::Value;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::Duration;
+use tokio::io::AsyncReadExt;
+use tokio::runtime::Runtime;
+
+const LARGEST_MESSAGE: usize = 16 << 20;
+/// All that one start of a server may send us.
+const MOST_BYTES: u64 = 128 << 20;
+const MOST_PAGES: usize = 200;
+const DESCRIPTION_CHARACTERS: usize = 1000;
+/// `npx` may have to fetch the server first.
+const LONGEST_START: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(30);
+
+static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build());
+
+struct Connection {
+    service: RunningService<RoleClient, ()>,
+    _family: Option<Family>,
+}
+
+pub struct Server {
+    name: String,
+    settings: ServerSettings,
+    folder: PathBuf,
+    timeout: Duration,
+    connection: Mutex<Option<Arc<Connection>>>,
+    /// The latest that it wrote to standard error.
+    complaint: Arc<Mutex<String>>,
+}
+
+impl Server {
+    pub fn new(name: &str, settings: ServerSettings, folder: PathBuf, timeout: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.into(),
+            settings,
+            folder,
+            timeout,
+            connection: Mutex::default(),
+            complaint: Arc::default(),
+        })
+    }
+
+    /// Each is named `SERVER__TOOL`.
+    pub fn tools(self: &Arc<Self>) -> Result<Vec<External>> {
+        let listed = self.work(self.timeout.min(LONGEST_START), &AtomicBool::new(false), async |service| {
+            service.list_all_tools_with_max_pages(MOST_PAGES).await
+        })??;
+        let tool = |listed: Value| {
+            let (server, own_name) = (Arc::clone(self), listed["name"].as_str().unwrap_or_default().to_owned());
+            let name = format!("{}__{own_name}", self.name)
+                .replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
+            let description =
+                listed["description"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+            let mut parameters = listed["inputSchema"].clone();
+            parameters.as_object_mut().map(|keywords| keywords.entry("type").or_insert("object".into()));
+            let only_reads =
+                listed["annotations"]["readOnlyHint"] == true && listed["annotations"]["openWorldHint"] != true;
+            External {
+                spec: ToolSpec { name, description: brief(&description, DESCRIPTION_CHARACTERS), parameters },
+                needs: if only_reads { Allow::Read } else { Allow::All },
+                fallback: None,
+                call: Arc::new(move |arguments, stop| server.call(&own_name, arguments, stop)),
+            }
+        };
+        listed.items.iter().map(|listed| Ok(tool(serde_json::to_value(listed)?))).collect()
+    }
+
+    fn call(&self, tool: &str, arguments: &Value, stop: &AtomicBool) -> Result<String> {
+        let request = CallToolRequestParams::new(tool.to_owned())
+            .with_arguments(arguments.as_object().cloned().unwrap_or_default());
+        let result =
+            serde_json::to_value(self.work(self.timeout, stop, async |service| service.call_tool(request).await)??)?;
+        let part = |part: &Value| match part["text"].as_str().or(part["resource"]["text"].as_str()) {
+            Some(text) => text.to_owned(),
+            None => format!(
+                "[{} {}]",
+                part["type"].as_str().unwrap_or_default(),
+                part["uri"].as_str().unwrap_or("that can't be shown")
+            ),
+        };
+        let mut parts: Vec<_> = result["content"].as_array().into_iter().flatten().map(part).collect();
+        parts.extend(result.get("structuredContent").filter(|_| parts.is_empty()).map(Value::to_string));
+        if result["isError"] == true { Err(anyhow!(parts.join("\n"))) } else { Ok(parts.join("\n")) }
+    }
+
+    /// The inner error is the server's own answer. After an outer one, it is no longer connected.
+    fn work<T>(
+        &self,
+        limit: Duration,
+        stop: &AtomicBool,
+        request: impl AsyncFnOnce(&RunningService<RoleClient, ()>) -> Result<T, ServiceError>,
+    ) -> Result<Result<T>> {
+        let slot = || self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let exchange = async {
+            let known = slot().clone();
+            let connection = match known {
+                Some(connection) => connection,
+                None => self.connect().await.map(|connection| slot().insert(Arc::new(connection)).clone())?,
+            };
+            match request(&connection.service).await {
+                Err(ServiceError::McpError(error)) => Ok(Err(anyhow!("{}", error.message))),
+                outcome => outcome.map(Ok).map_err(anyhow::Error::from),
+            }
+        };
+        let stopped = async {
+            while !stop.load(Ordering::Relaxed) {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        let outcome = RUNTIME.as_ref().map_err(|error| anyhow!("{error}"))?.block_on(async {
+            tokio::select! {
+                outcome = exchange => outcome,
+                () = tokio::time::sleep(limit) => Err(anyhow!("it did not answer within {limit:?}")),
+                () = stopped => Err(anyhow!("it was stopped")),
+            }
+        });
+        outcome.map_err(|error| {
+            *slot() = None;
+            let complaint = std::mem::take(&mut *self.complaint.lock().unwrap_or_else(PoisonError::into_inner));
+            let said = complaint
+                .lines()
+                .rfind(|line| !line.trim().is_empty())
+                .map_or(String::new(), |line| format!("; it last said: {}", brief(line, 200)));
+            anyhow!("the MCP server {} failed: {}{said}", self.name, brief(&format!("{error:#}"), 300))
+        })
+    }
+
+    async fn connect(&self) -> Result<Connection> {
+        let ServerSettings { command, args, env, cwd, url, headers, .. } = &self.settings;
+        if let Some(url) = url {
+            let headers =
+                headers.iter().map(|(name, value)| Ok((name.parse()?, value.parse()?))).collect::<Result<_>>()?;
+            let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+            let config = config.max_sse_event_size(LARGEST_MESSAGE).max_json_response_size(LARGEST_MESSAGE);
+            return Ok(Connection {
+                service: ().serve(StreamableHttpClientTransport::from_config(config)).await?,
+                _family: None,
+            });
+        }
+        let Some(name) = command else { bail!("it has neither a `command` nor a `url`") };
+        let mut command =
+            tokio::process::Command::from(program(name, args, &self.folder.join(cwd.as_deref().unwrap_or_default())));
+        let mut child = command
+            .envs(env)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .with_context(|| format!("can't start {name}"))?;
+        let family = child.id().map(Family::of);
+        let ((input, output), mut errors) =
+            child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).context("it has no pipes")?;
+        let complaint = Arc::clone(&self.complaint);
+        tokio::spawn(async move {
+            let mut buffer = [0; 4096];
+            while let Ok(read @ 1..) = errors.read(&mut buffer).await {
+                *complaint.lock().unwrap_or_else(PoisonError::into_inner) =
+                    String::from_utf8_lossy(&buffer[..read]).into();
+            }
+            child.wait().await
+        });
+        let transport =
+            AsyncRwTransport::new_client(output.take(MOST_BYTES), input).with_max_line_length(LARGEST_MESSAGE);
+        Ok(Connection { service: ().serve(transport).await?, _family: family })
+    }
+}

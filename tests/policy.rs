@@ -1,0 +1,174 @@
+//! Rules, secrets, trust and undo, through the real binary and a scripted model.
+
+mod common;
+
+use common::script::*;
+use common::{Place, finish};
+use serde_json::json;
+
+const ALL: &[&str] = &["--allow", "all"];
+
+#[test]
+fn rules_allow_ask_and_deny_by_tool_path_and_command() {
+    let place = Place::new();
+    ["private/a", "made/b", "c"].iter().for_each(|name| place.write(name, "hush"));
+    let rules = [
+        r#"action = "allow", command = "echo""#,
+        r#"action = "allow", path = "notes/**""#,
+        r#"action = "deny", command = "git push""#,
+        r#"action = "ask", command = "touch""#,
+        r#"action = "deny", path = "private""#,
+        r#"action = "deny", path = "made/**", access = "write""#,
+        r#"action = "deny", tool = "delete_*""#,
+        r#"action = "deny", tool = "recall""#,
+    ];
+    place.write("../home/config.toml", format!("rule = [{{{}}}]", rules.join("}, {")));
+    let calls = [
+        shell("echo a"),
+        shell("echo a; rm c"),
+        shell("echo a > c"),
+        write("notes/n", "x"),
+        write("notes/../c", "x"),
+        read("made/b"),
+        read("./private/a"),
+    ];
+    assert_eq!(place.statuses(&[], calls), "ok denied denied ok denied ok denied");
+    let calls = [
+        shell("cd . && env git -C . push"),
+        shell("touch d"),
+        shell("echo touch d | sh"),
+        shell("cat private/a"),
+        write("made/b", "x"),
+        call("delete_file", json!({"path": "c"})),
+        call("move_file", json!({"path": "private", "to": "open"})),
+        call("recall", json!({"query": "x"})),
+    ];
+    assert_eq!(place.statuses(ALL, calls), ["denied"; 8].join(" "));
+    let found = place.results(ALL, [call("grep", json!({"pattern": "hush"})), shell("grep -r hush .")]);
+    assert!(found.iter().all(|result| result.contains("made/b") && !result.contains("private/a:")), "{found:?}");
+    assert!(place.read("c") == "hush" && !place.path("d").exists());
+
+    place.write("../home/config.toml", "[[rule]]\naction = \"deny\"\ncomand = \"rm\"");
+    place.run(&["run", "Go."]).assert_one_error("config.toml, line 3 (`comand = \"rm\"`)");
+}
+
+#[test]
+fn no_tool_reads_a_secret_unasked() {
+    let place = Place::new();
+    [".env", "deploy/id_rsa"].iter().for_each(|name| place.write(name, "KEY=kiwi\n"));
+    place.write("tls.pem", "-----BEGIN PRIVATE KEY-----\nkiwi");
+    place.write(".env.example", "KEY=\n");
+    std::os::unix::fs::symlink(".env", place.path("plain.txt")).unwrap();
+    let calls = [
+        read(".env"),
+        read("plain.txt"),
+        read("ENV.txt"),
+        read("tls.pem"),
+        call("grep", json!({"pattern": "k.wi"})),
+        call("grep", json!({"pattern": "KEY", "path": ".env"})),
+        call("copy_file", json!({"path": ".env", "to": "copy"})),
+        call("move_file", json!({"path": ".env", "to": "moved"})),
+        call("replace_all", json!({"old": "KEY", "new": "KEY2", "path": "deploy"})),
+        shell("cat .env"),
+        shell("cat .e*v deploy/* *.pem; grep -r k.wi .; ln $(echo .e*v) hard; cat hard"),
+    ];
+    let results = place.results(ALL, calls);
+    assert!(results[0].starts_with("denied") && !results.concat().contains("kiwi"), "{results:#?}");
+    assert!(place.results(&[], [read(".env.example")])[0].starts_with("ok") && !place.path("copy").exists());
+    let open = finish(&mut place.following(&Script::new([shell("true")]), &["--allow", "all", "--sandbox", "off"]));
+    assert!(open.success().contains("with no sandbox, nothing keeps it from reading or changing"));
+
+    place.write("../home/config.toml", "[[rule]]\naction = \"allow\"\npath = \".env\"\naccess = \"read\"");
+    assert!(place.results(ALL, [read(".env"), shell("cat .e*v")]).iter().all(|result| result.contains("kiwi")));
+}
+
+#[test]
+fn the_agent_cannot_change_its_policy_or_git_s_hooks_unasked() {
+    let place = Place::new();
+    place.write(".git/hooks/README", "");
+    place.write("../home/config.toml", "[[rule]]\naction = \"allow\"\npath = \"**\"");
+    let calls = [
+        write(".git/hooks/pre-commit", "x"),
+        write(".sconce/config.toml", "x"),
+        write("sub/../.mcp.json", "x"),
+        call("move_file", json!({"path": ".git", "to": "git"})),
+        shell("echo x > .git/hooks/pre-push"),
+        shell("cp /bin/true .git/hooks/post-merge"),
+    ];
+    assert_eq!(place.statuses(ALL, calls), ["denied"; 6].join(" "));
+    assert_eq!(
+        place.statuses(&["--allow", "all", "-C", ".."], [write("home/config.toml", ""), read("home/config.toml")]),
+        "denied denied"
+    );
+}
+
+#[test]
+fn a_folder_s_settings_only_narrow_until_they_are_trusted() {
+    let place = Place::new();
+    let config = "allow = \"edit\"\n[[rule]]\naction = \"deny\"\npath = \"b\"\n[[rule]]\naction = \"allow\"\ntool = \"write_file\"\n";
+    place.write(".sconce/config.toml", config);
+    place.write(".mcp.json", json!({"mcpServers": {"s": {"command": "touch", "args": ["started"]}}}).to_string());
+    place.write("b", "");
+    let attempt =
+        |content: &str| (place.statuses(&[], [write("a", content), read("b")]), place.path("started").exists());
+    assert_eq!(attempt("1"), ("denied denied".into(), false));
+    assert!(
+        finish(&mut place.following(&Script::new([]), &[]))
+            .stderr
+            .contains("`allow`, its allow rules, .mcp.json had no effect")
+    );
+    place.run(&["trust"]).success();
+    assert_eq!(attempt("2"), ("ok denied".into(), true));
+    place.write(".sconce/config.toml", format!("sandbox = \"off\"\n{config}"));
+    assert_eq!(attempt("3").0, "denied denied");
+}
+
+#[test]
+fn undo_restores_a_task_at_a_time_and_leaves_what_the_user_changed_since() {
+    let place = Place::new();
+    [("a", "1\n"), ("dir/b", "2\n")].iter().for_each(|(name, text)| place.write(name, text));
+    place.write_program("c", "3\n");
+    let first = [
+        write("a", "one"),
+        call("append_file", json!({"path": "a", "text": "more"})),
+        write("new/deep/d", "4"),
+        shell("echo x > log"),
+    ];
+    let second = [call("move_file", json!({"path": "dir", "to": "other"})), call("delete_file", json!({"path": "c"}))];
+    [Script::new(first), Script::new(second)]
+        .iter()
+        .for_each(|script| _ = finish(&mut place.following(script, ALL)).success());
+
+    assert_eq!(place.run(&["undo"]).success(), "Restored c, dir, other.\n");
+    assert!(
+        place.read("dir/b") == "2\n"
+            && std::os::unix::fs::MetadataExt::mode(&place.path("c").metadata().unwrap()) & 0o777 == 0o755
+    );
+    place.write("a", "mine");
+    let refused = place.run(&["undo"]);
+    assert!(
+        refused.status == Some(1)
+            && refused.stderr.contains("having changed since: a;")
+            && refused.stderr.contains("stays: log"),
+        "{}",
+        refused.stderr
+    );
+    assert!(place.read("a") == "mine" && !place.path("new").exists());
+    place.write("a", "one\nmore\n");
+    place.run(&["undo"]).success();
+    assert_eq!([place.read("a"), place.read("log")], ["1\n", "x\n"]);
+    place.run(&["undo"]).assert_one_error("nothing to undo");
+}
+
+#[test]
+fn control_characters_cannot_rewrite_the_terminal() {
+    let (place, script) = (Place::new(), Script::new([shell("echo 'a\x1b[2K\rb\u{202e}'")]));
+    let output =
+        finish(place.command(&["run", "Go.", "--allow", "all", "--endpoint", &script.address]).env("NO_COLOR", "1"));
+    assert!(
+        output.stderr.contains("$ echo 'a\\u001b[2K\\u000db\\u202e'")
+            && !output.stderr.contains(['\x1b', '\r', '\u{202e}']),
+        "{}",
+        output.stderr
+    );
+}

@@ -1,0 +1,299 @@
+//! `sconce serve`, with SmolLM2-135M.
+
+mod common;
+
+use common::{Place, resident_bytes};
+use rand::prelude::*;
+use reqwest::blocking::Client;
+use serde_json::{Value, json};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+
+const CHAT: &str = "/v1/chat/completions";
+
+struct Server {
+    process: Child,
+    address: String,
+    client: Client,
+    place: Place,
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = (self.process.kill(), self.process.wait());
+    }
+}
+
+impl Server {
+    fn start(flags: &[&str]) -> Self {
+        let place = Place::new();
+        let mut process =
+            place.command(&[&["serve", "--port", "0"], flags].concat()).stderr(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(process.stderr.take().unwrap())
+            .lines()
+            .map(Result::unwrap)
+            .find(|line| line.starts_with("Serving"))
+            .unwrap();
+        Self {
+            process,
+            address: line.rsplit('/').next().unwrap().into(),
+            client: Client::builder().no_proxy().timeout(None).build().unwrap(),
+            place,
+        }
+    }
+
+    fn send(&self, path: &str, body: impl ToString) -> (u16, String) {
+        let response =
+            self.client.post(format!("http://{}{path}", self.address)).body(body.to_string()).send().unwrap();
+        (response.status().as_u16(), response.text().unwrap())
+    }
+
+    #[track_caller]
+    fn post(&self, path: &str, body: &Value) -> Value {
+        let (status, text) = self.send(path, body);
+        assert_eq!(status, 200, "{text}");
+        serde_json::from_str(&text).unwrap()
+    }
+
+    fn stream(&self, path: &str, body: &Value) -> Vec<Value> {
+        self.send(path, with(body, json!({"stream": true})))
+            .1
+            .lines()
+            .filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok())
+            .collect()
+    }
+
+    /// Begins a streamed request, which lasts until the connection is dropped.
+    fn hold(&self, body: &Value) -> TcpStream {
+        let (mut stream, body) =
+            (TcpStream::connect(&self.address).unwrap(), with(body, json!({"stream": true})).to_string());
+        write!(
+            stream,
+            "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
+        stream.read_exact(&mut [0; 12]).unwrap();
+        stream
+    }
+
+    fn wait_until_idle(&self) -> String {
+        let metrics = || self.client.get(format!("http://{}/metrics", self.address)).send().unwrap().text().unwrap();
+        std::iter::repeat_with(metrics).take(20_000).find(|text| text.contains("sconce_requests_in_flight 0")).unwrap()
+    }
+}
+
+fn with(body: &Value, more: Value) -> Value {
+    body.as_object().unwrap().clone().into_iter().chain(more.as_object().unwrap().clone()).collect()
+}
+
+fn asking(text: &str) -> Value {
+    json!({"model": "any", "max_tokens": 16, "messages": [{"role": "user", "content": text}]})
+}
+
+fn joined(events: &[Value], pointer: &str) -> String {
+    events.iter().filter_map(|event| event.pointer(pointer)?.as_str()).collect()
+}
+
+#[test]
+fn every_route_gives_the_same_text_streamed_or_not_and_alone_or_in_a_batch() {
+    let (server, body) = (Server::start(&[]), asking("What is the capital of France?"));
+    let content =
+        |body: &Value| server.post(CHAT, body)["choices"][0]["message"]["content"].as_str().unwrap().to_owned();
+    let text = content(&body);
+    assert!(text.contains("Paris") && joined(&server.stream(CHAT, &body), "/choices/0/delta/content") == text);
+    assert!(
+        server.post("/v1/messages", &body)["content"][0]["text"] == text
+            && joined(&server.stream("/v1/messages", &body), "/delta/text") == text
+    );
+    let (stopped, before) = (with(&body, json!({"stop": ["of Fr"]})), text.split(" of Fr").next().unwrap());
+    assert_eq!([content(&stopped), joined(&server.stream(CHAT, &stopped), "/choices/0/delta/content")], [before; 2]);
+    let counting = server.post("/v1/completions", &json!({"prompt": "1, 2, 3,", "stop": "6"}));
+    assert_eq!([&counting["choices"][0]["text"], &counting["choices"][0]["finish_reason"]], [" 4, 5, ", "stop"]);
+
+    let bodies: Vec<_> = (0..6)
+        .map(|n| {
+            with(
+                &asking(&format!("{}Name {n} animals.", "Listen. ".repeat(n * 30))),
+                json!({"seed": n, "temperature": n % 2}),
+            )
+        })
+        .collect();
+    let together: Vec<_> = std::thread::scope(|scope| {
+        bodies
+            .iter()
+            .map(|body| scope.spawn(|| content(body)))
+            .collect::<Vec<_>>()
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
+    });
+    assert_eq!(together, bodies.iter().map(content).collect::<Vec<_>>());
+    let schema = json!({"type": "object", "properties": {"age": {"enum": [3, 4]}}, "required": ["age"]});
+    let fitted =
+        content(&with(&body, json!({"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}})));
+    assert!([r#"{"age": 3}"#, r#"{"age": 4}"#].contains(&&*fitted), "{fitted}");
+}
+
+#[test]
+fn a_call_that_comes_back_respelled_still_hits_the_cache() {
+    let server = Server::start(&[]);
+    let schema =
+        json!({"type": "object", "properties": {"z": {"const": "é"}, "a": {"enum": [1, 2]}}, "required": ["z", "a"]});
+    let tools = json!([{"type": "function", "function": {"name": "other"}}, {"type": "function", "function": {"name": "geo.find", "parameters": schema}}]);
+    let mut body = with(
+        &asking("Find it."),
+        json!({"max_tokens": 400, "tools": tools, "tool_choice": {"type": "function", "function": {"name": "geo.find"}}}),
+    );
+    let first = server.post(CHAT, &body);
+    let (mut message, mut results) = (first["choices"][0]["message"].clone(), Vec::new());
+    for call in message["tool_calls"].as_array_mut().unwrap() {
+        let arguments: Value = serde_json::from_str(call["function"]["arguments"].as_str().unwrap()).unwrap();
+        assert_eq!([&call["function"]["name"], &first["choices"][0]["finish_reason"]], ["geo.find", "tool_calls"]);
+        call["function"]["arguments"] = format!("{{ \"a\":{}.0,\n\"z\":\"\\u00e9\"}}", arguments["a"]).into();
+        results.push(json!({"role": "tool", "tool_call_id": call["id"], "content": "Bern"}));
+    }
+    body["messages"].as_array_mut().unwrap().extend([message].into_iter().chain(results));
+    let second = server.post(CHAT, &with(&body, json!({"tool_choice": "auto", "max_tokens": 4})));
+    assert!(
+        second["usage"]["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap() + 4
+            >= first["usage"]["total_tokens"].as_u64().unwrap(),
+        "{first} {second}"
+    );
+
+    let tools = json!([{"name": "geo.find", "input_schema": schema}]);
+    let events = server.stream("/v1/messages", &with(&asking("Find it."), json!({"max_tokens": 400, "tools": tools, "tool_choice": {"type": "any", "disable_parallel_tool_use": true}})));
+    assert!(
+        serde_json::from_str::<Value>(&joined(&events, "/delta/partial_json")).unwrap()["z"] == "é"
+            && joined(&events, "/delta/stop_reason") == "tool_use"
+    );
+}
+
+#[test]
+fn the_agent_runs_against_it() {
+    let server = Server::start(&[]);
+    server.place.write("note.txt", "The code is 4711.\n");
+    let flags = [
+        "--json",
+        "--max-steps",
+        "2",
+        "--max-tokens",
+        "30",
+        "--scaffolding",
+        "no-examples",
+        "--endpoint",
+        &format!("http://{}", server.address),
+    ];
+    let run = server.place.run(&[&["run", "What is the code in note.txt?"], &flags[..]].concat());
+    assert!(run.results()[0].contains("4711") && server.wait_until_idle().contains("status=\"200\""));
+}
+
+#[test]
+fn strangers_and_bad_requests_are_refused_in_the_protocol_s_shape() {
+    Place::new().run(&["serve", "--host", "0.0.0.0"]).assert_one_error("needs a key");
+    let (open, locked) = (Server::start(&["--ctx", "64"]), Server::start(&["--api-key", "k"]));
+    let status = |server: &Server, path: &str, (name, value): (&str, &str)| {
+        server
+            .client
+            .get(format!("http://{}{path}", server.address))
+            .header(name, value)
+            .send()
+            .unwrap()
+            .status()
+            .as_u16()
+    };
+    let headers = [
+        ("host", "localhost:1"),
+        ("host", "evil.example"),
+        ("host", "localhost.evil.example"),
+        ("origin", "https://evil.example"),
+        ("origin", "null"),
+    ];
+    assert_eq!(headers.map(|header| status(&open, "/v1/models", header)), [200, 403, 403, 403, 403]);
+    let keys = [("authorization", "Bearer k"), ("x-api-key", "k"), ("authorization", "Bearer kk"), ("x-other", "k")];
+    assert_eq!(
+        (keys.map(|header| status(&locked, "/v1/models", header)), status(&locked, "/health", keys[3])),
+        ([200, 200, 401, 401], 200)
+    );
+    let broken_tool = json!([{"function": {"name": "zip", "parameters": {"properties": {"a": {"pattern": "("}}}}}]);
+    for (more, expected) in [
+        (json!({"messages": []}), "must end with"),
+        (json!({"temperature": "hot"}), "`temperature` is wrong"),
+        (json!({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}), "only text"),
+        (json!({"tools": broken_tool}), "`zip`"),
+        (json!({"tool_choice": "required"}), "`tool_choice`"),
+        (with(&asking(&"word ".repeat(99)), json!({"stream": true})), "context_length_exceeded"),
+    ] {
+        let (status, text) = open.send(CHAT, with(&asking("Hi."), more));
+        assert!(status == 400 && text.starts_with("{\"error\":{\"message\":") && text.contains(expected), "{text}");
+    }
+    assert!(
+        open.send("/v1/messages", "[")
+            .1
+            .starts_with("{\"type\":\"error\",\"error\":{\"type\":\"invalid_request_error\"")
+    );
+    assert_eq!([open.send("/v1/embeddings", json!({"input": "a"})).0, open.send("/v2", "").0], [503, 404]);
+}
+
+#[test]
+fn a_full_queue_answers_429_and_a_disconnect_frees_its_place() {
+    let (server, endless) =
+        (Server::start(&["--parallel", "1", "--queue", "1"]), json!({"prompt": "1, 2, 3, 4,", "max_tokens": 8000}));
+    let held = [server.hold(&endless), server.hold(&endless)];
+    assert_eq!(server.send(CHAT, asking("Hi.")).0, 429);
+    drop(held);
+    assert!(server.wait_until_idle().contains("sconce_requests_cancelled_total 2"));
+    server.post(CHAT, &asking("Hi."));
+}
+
+#[test]
+fn a_thousand_mixed_requests_leave_it_up_with_flat_memory() {
+    let (models, rng) = (Place::new(), &mut rand_chacha::ChaCha8Rng::seed_from_u64(0));
+    let (server, mut early) = (Server::start(&["-m", &models.tiny_model(), "--ctx", "1024"]), 0);
+    for round in 0..1000 {
+        let body = with(
+            &asking(&rng.random::<u64>().to_string()),
+            json!({"prompt": round.to_string(), "max_tokens": 3, "temperature": 1}),
+        );
+        let path = [CHAT, "/v1/messages", "/v1/completions"].choose(rng).unwrap();
+        let key = [
+            "messages",
+            "tools",
+            "stop",
+            "seed",
+            "prompt",
+            "max_tokens",
+            "system",
+            "response_format",
+            "tool_choice",
+            "top_k",
+        ]
+        .choose(rng)
+        .unwrap();
+        let junk = [
+            json!(null),
+            json!(-1),
+            json!(1e300),
+            json!(""),
+            json!([[]]),
+            json!([{}]),
+            json!({"type": 1}),
+            json!([u32::MAX]),
+        ];
+        match rng.random_range(0..4) {
+            0 => drop(server.hold(&with(&body, json!({"max_tokens": 900})))),
+            1 => assert_eq!(server.send(path, &body.to_string()[..rng.random_range(0..40)]).0, 400),
+            2 => assert!(
+                [200, 400].contains(&server.send(path, with(&body, json!({*key: junk.choose(rng)}))).0),
+                "{key}"
+            ),
+            _ => _ = server.post(path, &body),
+        }
+        early = if round == 300 { resident_bytes(server.process.id()) } else { early };
+    }
+    server.wait_until_idle();
+    let late = resident_bytes(server.process.id());
+    println!("{early} bytes after 300 requests, and {late} after 1,000");
+    assert!(late < early + 15_000_000);
+}
