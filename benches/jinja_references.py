@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 PROPERTIES = {
-    "path": {"type": "string", "description": "A <file> & it's \"name\", 中文"},
+    "path": {"type": "string", "description": 'A <file> & it\'s "name", 中文'},
     "mode": {"type": "string", "enum": ["a", "b"]},
     "rate": {"type": ["number", "null"], "minimum": 1e-7, "default": 2.0},
     "rows": {"type": "array", "items": {"type": "object", "properties": {"ok": {"type": "boolean"}}}},
@@ -51,7 +51,9 @@ def render(source: str, context: dict[str, Any]) -> str | None:
     )
     environment.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False, **options})
     environment.globals.update(raise_exception=refuse, strftime_now=datetime.now().strftime)
-    template = environment.from_string(source.replace(" generation %", " if true %").replace(" endgeneration", " endif"))
+    template = environment.from_string(
+        source.replace(" generation %", " if true %").replace(" endgeneration", " endif")
+    )
     try:
         return str(template.render(**context, bos_token="<s>", eos_token="</s>", add_generation_prompt=True))
     except Exception:

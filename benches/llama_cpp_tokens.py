@@ -1,7 +1,8 @@
 """Write models/tests/fixtures/tokens.json: llama.cpp's token ids under each kind of vocabulary and pre-tokenizer.
 
 The merges are learnt from the texts themselves, across all word boundaries, so a cut in the wrong place changes the
-ids. Needs the gguf package, and llama-tokenize on PATH.
+ids. Needs the gguf package, and on PATH the llama-tokenize of llama-cpp-python 0.3.38 or later: older ones split
+tekken and pixtral differently.
 """
 
 import json
@@ -14,9 +15,8 @@ from pathlib import Path
 import gguf
 from reference_input import FIXTURES, write_lines
 
-# Not pixtral: older builds of llama.cpp split it as llama3, and current ones as tekken.
 PRE_TOKENIZERS = (
-    "smollm refact starcoder gpt-2 llama-bpe llama3 llama-v3 smaug-bpe dbrx qwen2 deepseek-r1-qwen qwen35 tekken"
+    "smollm refact starcoder gpt-2 llama-bpe llama3 llama-v3 smaug-bpe dbrx qwen2 deepseek-r1-qwen qwen35 tekken pixtral"
 ).split()
 TEXTS = [
     "It's THEY'LL we've I'M don't, o'clock's HelloWorld parseHTTPHeader iPhone",

@@ -40,22 +40,66 @@ GEMMA: dict[str, Any] = {
 }
 SLIDING_THEN_FULL = ["sliding_attention", "full_attention"]
 CASES: dict[str, tuple[str, dict[str, Any]]] = {
-    "llama3": ("llama", {"rope_parameters": {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0, **ORIGINAL}}),
+    "llama3": (
+        "llama",
+        {"rope_parameters": {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0, **ORIGINAL}},
+    ),
     "llama-linear": ("llama", {"attention_bias": True, "rope_parameters": {"rope_type": "linear", **STRETCH}}),
     "mistral": ("mistral", {"head_dim": 32, "sliding_window": None}),
     "qwen2": ("qwen2", {"tie_word_embeddings": True}),
     "qwen3-yarn": ("qwen3", {"head_dim": 32, "rope_parameters": {"rope_type": "yarn", **ORIGINAL}}),
-    "qwen35": ("qwen3_5_text", {"num_hidden_layers": 4, "head_dim": 32, "linear_key_head_dim": 32, "linear_value_head_dim": 32, "linear_num_key_heads": 2, "linear_num_value_heads": 4}),
-    "qwen3moe": ("qwen3_moe", {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32, "norm_topk_prob": True}),
-    "granite": ("granite", {"embedding_multiplier": 3.0, "residual_multiplier": 0.6, "attention_multiplier": 0.1, "logits_scaling": 2.0}),
+    "qwen35": (
+        "qwen3_5_text",
+        {
+            "num_hidden_layers": 4,
+            "head_dim": 32,
+            "linear_key_head_dim": 32,
+            "linear_value_head_dim": 32,
+            "linear_num_key_heads": 2,
+            "linear_num_value_heads": 4,
+        },
+    ),
+    "qwen3moe": (
+        "qwen3_moe",
+        {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32, "norm_topk_prob": True},
+    ),
+    "granite": (
+        "granite",
+        {"embedding_multiplier": 3.0, "residual_multiplier": 0.6, "attention_multiplier": 0.1, "logits_scaling": 2.0},
+    ),
     "smollm3": ("smollm3", {"num_hidden_layers": 4}),
-    "gemma4": ("gemma4_text", {**GEMMA, "num_hidden_layers": 4, "layer_types": 2 * SLIDING_THEN_FULL, "num_kv_shared_layers": 2, "use_double_wide_mlp": True, "hidden_size_per_layer_input": 16}),
-    "gemma4-experts": ("gemma4_text", {**GEMMA, "layer_types": SLIDING_THEN_FULL, "hidden_size_per_layer_input": 0, "attention_k_eq_v": True, "num_global_key_value_heads": 1, "enable_moe_block": True, "num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 32}),
+    "gemma4": (
+        "gemma4_text",
+        {
+            **GEMMA,
+            "num_hidden_layers": 4,
+            "layer_types": 2 * SLIDING_THEN_FULL,
+            "num_kv_shared_layers": 2,
+            "use_double_wide_mlp": True,
+            "hidden_size_per_layer_input": 16,
+        },
+    ),
+    "gemma4-experts": (
+        "gemma4_text",
+        {
+            **GEMMA,
+            "layer_types": SLIDING_THEN_FULL,
+            "hidden_size_per_layer_input": 0,
+            "attention_k_eq_v": True,
+            "num_global_key_value_heads": 1,
+            "enable_moe_block": True,
+            "num_experts": 4,
+            "top_k_experts": 2,
+            "moe_intermediate_size": 32,
+        },
+    ),
 }
 
 
 def weights(name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
-    mixed = (np.arange(np.prod(shape), dtype=np.uint64) + np.uint64(zlib.adler32(name.encode()))) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (np.arange(np.prod(shape), dtype=np.uint64) + np.uint64(zlib.adler32(name.encode()))) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
     mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
     # Multiples of 1/128, scaled by powers of two, so that F16 holds each exactly.
     values = (mixed >> np.uint64(56)).astype(np.float32) / 128 - 1

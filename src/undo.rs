@@ -13,6 +13,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 const VERSION: u64 = 1;
+pub const LARGEST_COPY: u64 = 256_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -25,6 +26,11 @@ enum State {
         sha256: String,
         mode: u32,
     },
+    /// A file that is too large to copy.
+    Large {
+        bytes: u64,
+        modified: i64,
+    },
     /// A pipe, a socket or a device.
     Other,
 }
@@ -35,6 +41,7 @@ impl State {
             Err(_) => Self::Absent,
             Ok(status) if status.is_dir() => Self::Folder,
             Ok(status) if status.is_symlink() => Self::Link(path.read_link()?),
+            Ok(status) if status.len() > LARGEST_COPY => Self::Large { bytes: status.len(), modified: status.mtime() },
             Ok(status) if status.is_file() => {
                 Self::File { sha256: files::digest(Sha256::new(), File::open(path)?)?, mode: status.mode() & 0o7777 }
             }
@@ -59,7 +66,7 @@ struct Record {
     workspace: PathBuf,
     task: String,
     steps: Vec<Step>,
-    /// What commands and other tools changed.
+    /// What commands and other tools changed, and what was too large to copy.
     uncovered: BTreeSet<String>,
 }
 
@@ -138,6 +145,10 @@ impl Turn {
                 after: None,
             }));
             let before = State::of(&self.place(name))?;
+            if matches!(before, State::Large { .. } | State::Other) {
+                self.record.uncovered.insert(name.clone());
+                continue;
+            }
             if let State::File { sha256, .. } = &before {
                 files::create_private_folder(self.file.parent().context("it has no folder")?)?;
                 files::copy_atomically(&self.place(name), &self.file.with_file_name(sha256))?;
@@ -227,7 +238,7 @@ impl Turn {
             (_, State::Absent) => fs::remove_file(path)?,
             (_, State::Folder) => fs::create_dir(path)?,
             (_, State::Link(target)) => std::os::unix::fs::symlink(target, path)?,
-            (_, State::Other) => return Ok(false),
+            (_, State::Large { .. } | State::Other) => return Ok(false),
             (_, State::File { sha256, mode }) => {
                 let copy = self.file.with_file_name(sha256);
                 ensure!(

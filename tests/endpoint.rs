@@ -31,12 +31,11 @@ fn a_passing_failure_is_retried_and_a_lasting_one_or_a_silence_is_named() {
 fn a_call_that_breaks_its_schema_never_runs() {
     let (place, script) =
         (Place::new(), Script::new([call("write_file", json!({"path": "a", "content": 4})), call("fly", json!({}))]));
-    assert!(
-        finish(&mut place.following(&script, &["--allow", "edit"])).results().is_empty() && !place.path("a").exists()
-    );
+    let results = finish(&mut place.following(&script, &["--allow", "edit"])).results();
+    assert!(results.len() == 1 && results[0].starts_with("error: wrong arguments") && !place.path("a").exists());
     let request = script.request(2);
     assert!(
-        request["messages"].to_string().matches("nothing ran").count() == 2
+        request["messages"].to_string().matches("nothing ran").count() == 1
             && request["tools"][0]["function"]["strict"] == true
     );
 }

@@ -172,6 +172,11 @@ fn a_sub_agent_has_a_fresh_context_its_role_s_tools_and_the_parent_s_budget_and_
     );
     assert!(place.run(&["session", "show"]).success().contains("call [c1 explorer] c2 read_file"));
 
+    let again = Script::new([delegate("explorer"), read("a"), answer("It says 2.")]);
+    assert!(
+        place.run(&["session", "replay", "--endpoint", &again.address]).success().starts_with("Task 1, step 3 differs")
+    );
+
     let writing = |flags: &[&str]| {
         finish(&mut place.following(&Script::new([delegate("writer"), write("b", "x"), answer("Tried.")]), flags))
     };

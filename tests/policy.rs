@@ -96,6 +96,12 @@ fn the_agent_cannot_change_its_policy_or_git_s_hooks_unasked() {
         shell("cp /bin/true .git/hooks/post-merge"),
     ];
     assert_eq!(place.statuses(ALL, calls), ["denied"; 6].join(" "));
+    place.write("scripts/check", "");
+    std::os::unix::fs::symlink("../../scripts/check", place.path(".git/hooks/pre-commit")).unwrap();
+    assert_eq!(
+        place.statuses(ALL, [write("scripts/check", "x"), shell("echo ../x > .git/commondir")]),
+        "denied denied"
+    );
     assert_eq!(
         place.statuses(&["--allow", "all", "-C", ".."], [write("home/config.toml", ""), read("home/config.toml")]),
         "denied denied"
@@ -121,6 +127,8 @@ fn a_folder_s_settings_only_narrow_until_they_are_trusted() {
     assert_eq!(attempt("2"), ("ok denied".into(), true));
     place.write(".sconce/config.toml", format!("sandbox = \"off\"\n{config}"));
     assert_eq!(attempt("3").0, "denied denied");
+    place.write(".sconce/config.toml", "rule = [{action = {allow = {}}, tool = \"*\"}]");
+    assert_eq!(attempt("4").0, "denied ok");
 }
 
 #[test]

@@ -118,6 +118,9 @@ fn a_file_that_changed_since_it_was_read_is_not_overwritten() {
     );
     assert!(finish(&mut place.following(&script, EDIT)).results()[1].contains("has changed since it was read"));
     assert_eq!(place.read("f"), "the user's\n");
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    place.write("f", "theirs again\n");
+    assert_eq!(place.statuses(&["--allow", "edit", "--resume", "last"], [write("f", "new")]), "error");
 }
 
 #[test]

@@ -8,6 +8,7 @@ use crate::protocol::{Call, Event, Reply};
 use crate::tools::NO_MATCH;
 use anyhow::Result;
 use serde_json::json;
+use std::collections::BTreeSet;
 
 const ATTACHED_FILES: usize = 16;
 const ATTACHED_TOGETHER: usize = 3;
@@ -62,7 +63,15 @@ impl Run<'_> {
             return Ok(());
         }
         let found = self.agent.toolbox.prepare(&call).and_then(|action| (action.run)(self.stop));
-        if found.is_ok_and(|found| !found.starts_with(NO_MATCH)) { self.step_for(goal, vec![call]) } else { Ok(()) }
+        let Some(found) = found.ok().filter(|found| !found.starts_with(NO_MATCH)) else { return Ok(()) };
+        self.step_for(goal, vec![call])?;
+        // An edit needs its file read, and the model would rather search again.
+        let holders: BTreeSet<_> = found.lines().filter_map(|line| Some(line.split_once(':')?.0.to_owned())).collect();
+        self.call_for(
+            goal,
+            "read_file",
+            &Vec::from_iter(holders.iter().filter(|_| goal.kind.is_change() && holders.len() == 1).cloned()),
+        )
     }
 
     fn call_for(&mut self, goal: &Goal, tool: &str, paths: &[String]) -> Result<()> {

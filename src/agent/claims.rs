@@ -41,6 +41,16 @@ impl Run<'_> {
     }
 
     pub fn is_false_claim(&mut self, answer: &str) -> Result<bool> {
+        // An external tool may have changed what no survey of the files can see.
+        if !self.agent.kit.has_files
+            || self
+                .ledger
+                .entries
+                .iter()
+                .any(|entry| entry.is_ok() && self.agent.kit.external(&entry.call.name).is_some())
+        {
+            return Ok(false);
+        }
         let changed = self.tracker.changes();
         let is_suspect = |sentence: &&str| {
             let named = self.mentions(sentence);

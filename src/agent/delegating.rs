@@ -1,7 +1,7 @@
 //! Sub-agents. One is the same agent for a while, with a fresh context after the cached preamble, and fewer tools.
 //! So it has the same policy, budget, journal and undo record, and can't have more.
 
-use super::kit::names;
+use super::kit::{LOAD_TOOLS, names};
 use super::remembering::REMEMBER;
 use super::run::Run;
 use super::{Agent, Opened, Task};
@@ -42,7 +42,11 @@ pub struct Delegation {
 
 impl Agent {
     pub(super) fn may_use(&self, tool: &str) -> bool {
-        let is_listed = |role: &Guide| role.tools.as_ref().is_none_or(|tools| tools.iter().any(|name| name == tool));
+        let is_listed = |role: &Guide| {
+            role.tools.as_ref().is_none_or(|tools| {
+                tools.iter().any(|name| name == tool || tool == LOAD_TOOLS && self.kit.external(name).is_some())
+            })
+        };
         self.delegation
             .as_ref()
             .is_none_or(|delegation| ![DELEGATE, REMEMBER].contains(&tool) && is_listed(&delegation.role))
@@ -93,7 +97,7 @@ impl Run<'_> {
     fn run_helper(&mut self, task: &str) -> Result<String> {
         let mut helper = Run::new(self.agent, task, self.stop, self.meter.clone(), self.observer);
         helper.undo = self.undo.take();
-        let ending = helper.carry_out(&Task::from(task));
+        let ending = helper.carry_out(&Task { input: self.input.clone(), ..Task::from(task) });
         self.undo = helper.undo.take();
         self.meter.go_on_from(&helper.meter);
         let (outcome, report) = ending?;

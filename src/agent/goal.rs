@@ -20,6 +20,7 @@ const OBJECTIONS: usize = 4;
 /// Steps in a row that bring nothing, after which the model must answer or plan anew.
 const IDLE_STEPS_TO_TURN: usize = 3;
 const IDLE_STEPS_TO_GIVE_UP: usize = 6;
+const BROKEN_CALLS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -112,9 +113,14 @@ impl Run<'_> {
             self.take_stock(&mut goal, first)?;
         }
         goal.next = self.opening(&goal);
+        let mut broken_calls = 0;
         loop {
             let Some(reply) = self.step(&mut goal)? else { continue };
+            broken_calls = if reply.broken_call { broken_calls + 1 } else { 0 };
             match reply.finish {
+                _ if broken_calls == BROKEN_CALLS => {
+                    return Err(self.stuck(&goal, "the model's calls kept being cut off or unreadable").into());
+                }
                 Finish::Interrupted | Finish::Length if reply.broken_call => self.note(prompt::CUT_OFF)?,
                 Finish::Interrupted | Finish::Length => {
                     let reason =

@@ -1,6 +1,7 @@
 //! What the model may do next. The grammar enforces it, so here the grammar is policy.
 
 use super::action::Action;
+use super::delegating::DELEGATE;
 use super::goal::{Goal, Kind};
 use super::ledger::Entry;
 use super::mentions::Mentions;
@@ -67,7 +68,8 @@ impl Run<'_> {
     }
 
     fn is_handy(&self, tool: &str) -> bool {
-        self.agent.policy.may_allow(tool, self.agent.toolbox.needs(tool), &self.environment().sandbox.rules)
+        self.agent.may_use(tool)
+            && self.agent.policy.may_allow(tool, self.agent.toolbox.needs(tool), &self.environment().sandbox.rules)
     }
 
     pub fn menu(&self, goal: &Goal) -> Menu {
@@ -82,7 +84,7 @@ impl Run<'_> {
             let (name, needs) = (tool.name.as_str(), agent.toolbox.needs(&tool.name));
             let by_kind = match goal.kind {
                 Kind::Unknown => true,
-                Kind::Explore => needs <= Some(Allow::Read),
+                Kind::Explore => needs <= Some(Allow::Read) && name != DELEGATE,
                 Kind::Known(action) if is_on_track => action.tools().contains(&name) || needs.is_none(),
                 Kind::Known(action) => action.is_change() || needs != Some(Allow::Edit),
             };

@@ -29,14 +29,21 @@ impl Run<'_> {
             return self.tackle(self.task);
         }
         let plan = self.with_dependencies(steps);
-        self.emit(Event::Plan(plan.clone()))?;
-        if approve_first {
-            self.await_approval()?;
-        }
-        self.walk(plan)
+        self.propose(plan, approve_first)
     }
 
     fn tackle(&mut self, text: &str) -> Result<String> {
+        // A small model makes one external call for each goal, so a chain of them needs a goal for each link.
+        if let Some((first, rest)) =
+            text.split_once(" then ").filter(|_| self.agent.has(Aid::Narrowing) && !self.agent.kit.external.is_empty())
+            && let Some(first) =
+                first.strip_suffix(',').or(first.strip_suffix(" and")).map(|first| first.trim_end_matches(','))
+        {
+            let answers = [first, rest].into_iter().map(|link| {
+                self.note(format!("{}\n{}", prompt::ONE_STEP, prompt::task(link))).and_then(|()| self.tackle(link))
+            });
+            return Ok(paragraphs(answers.collect::<Result<Vec<_>>>()?));
+        }
         if let Some(answer) = self.route(text)? {
             return Ok(answer);
         }
@@ -45,12 +52,19 @@ impl Run<'_> {
     }
 
     /// Goes on with what an earlier run left of its plan.
-    pub fn take_up(&mut self, mut plan: Plan) -> Result<String> {
+    pub fn take_up(&mut self, mut plan: Plan, approve_first: bool) -> Result<String> {
         plan.steps
             .iter_mut()
             .filter(|step| step.status != Progress::Done)
             .for_each(|step| step.status = Progress::Pending);
+        self.propose(plan, approve_first)
+    }
+
+    fn propose(&mut self, plan: Plan, approve_first: bool) -> Result<String> {
         self.emit(Event::Plan(plan.clone()))?;
+        if approve_first {
+            self.await_approval()?;
+        }
         self.walk(plan)
     }
 

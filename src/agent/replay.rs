@@ -33,31 +33,39 @@ pub fn replay(
     stop: &AtomicBool,
     mut open: impl FnMut(&Setting) -> Result<Box<dyn Conversation>>,
 ) -> Result<Replay> {
-    ensure!(
-        events.iter().any(|event| matches!(event, Event::Attempt(_))),
-        "the model wrote no reply in this session, so there is nothing to replay"
-    );
+    let is_attempt = |event: &Event| matches!(event.unnested().0, Event::Attempt(_));
+    ensure!(events.iter().any(is_attempt), "the model wrote no reply in this session, so there is nothing to replay");
     let (mut conversation, mut history, mut tools) = (None, Vec::<Message>::new(), HashMap::new());
     let (mut replay, mut task, mut step) = (Replay::default(), 0, 1);
-    for event in events {
+    // While a sub-agent works: what its parent had, with the conversation if the role has a model of its own.
+    let mut parent = None;
+    for (event, is_nested) in events.iter().map(Event::unnested) {
+        let has_turned = is_nested == parent.is_none();
+        if has_turned && is_nested {
+            let own = matches!(event, Event::Setting(_)).then(|| conversation.take()).flatten();
+            parent = Some((std::mem::take(&mut history), tools.clone(), own));
+        } else if has_turned && let Some(own) = parent.take() {
+            (history, tools, conversation) = (own.0, own.1, own.2.or(conversation));
+        }
         match event {
             Event::Setting(setting) => {
                 conversation = Some(open(setting)?);
                 tools = setting.tools.iter().map(|tool| (tool.name.clone(), tool.clone())).collect();
             }
             Event::Compaction(compaction) => history.clone_from(&compaction.messages),
-            Event::Task { .. } => (task, step) = (task + 1, 1),
-            Event::Step { n, .. } => step = n + 1,
+            Event::Task { .. } if !is_nested => (task, step) = (task + 1, 1),
+            Event::Step { n, .. } => step = n.saturating_add(1),
             _ => {}
+        }
+        if let Some(conversation) =
+            conversation.as_mut().filter(|_| has_turned || matches!(event, Event::Setting(_) | Event::Compaction(_)))
+        {
+            conversation.restart();
+            history.iter().try_for_each(|message| conversation.append(message.clone()))?;
         }
         history.extend(event.message());
         let Some(conversation) = &mut conversation else { continue };
         let (question, recorded, replayed) = match event {
-            Event::Setting(_) | Event::Compaction(_) => {
-                conversation.restart();
-                history.iter().try_for_each(|message| conversation.append(message.clone()))?;
-                continue;
-            }
             Event::Attempt(attempt) => {
                 let Attempt { answer, thought, max_tokens, reply, .. } = (**attempt).clone();
                 let offered = offered(&attempt.tools, &mut tools)?;

@@ -58,6 +58,9 @@ impl Agent {
         match event {
             Event::ToolCall { id, call } => {
                 self.calls += 1;
+                if let Some(path) = call.text("path").filter(|_| call.name == "read_file") {
+                    self.toolbox.environment.note_read_before(path, self.journal.left_at);
+                }
                 self.earlier.push(Earlier { id: id.clone(), call: call.clone(), result: None });
             }
             Event::ToolResult { id, result } if result.content != prompt::UNKNOWN_RESULT => {
@@ -84,7 +87,13 @@ impl Run<'_> {
     /// The result that a call had before the session was taken up, or a hand-back if it may have run and the user doesn't want it again.
     pub fn repeat_of_earlier(&mut self, call: &Call) -> Option<(ToolResult, Option<HandBack>)> {
         let needs = self.agent.toolbox.needs(&call.name).filter(|needs| *needs > Allow::Read)?;
-        let index = self.agent.earlier.iter().rposition(|earlier| are_alike(&earlier.call, call))?;
+        let index = self.agent.earlier.iter().rposition(|earlier| {
+            if needs == Allow::Edit && earlier.result.is_some() {
+                earlier.call == *call
+            } else {
+                are_alike(&earlier.call, call)
+            }
+        })?;
         if let Some(result) = &self.agent.earlier[index].result {
             // After a change, a command may well say something new.
             let holds = result.status == Status::Ok && (needs == Allow::Edit || self.tracker.changes().is_empty());

@@ -48,7 +48,9 @@ fn addressed<'a>(text: &'a str, role: &str) -> Option<&'a str> {
 
 impl Run<'_> {
     pub fn load_tools(&mut self, LoadTools { names }: LoadTools) -> Result<String> {
-        let all = || self.agent.kit.external.iter().map(|tool| tool.spec.clone());
+        let all = || {
+            self.agent.kit.external.iter().map(|tool| tool.spec.clone()).filter(|tool| self.agent.may_use(&tool.name))
+        };
         let find = |name: &String| match all()
             .find(|tool| tool.name == *name || tool.name.ends_with(&format!("__{name}")))
         {
@@ -68,11 +70,14 @@ impl Run<'_> {
     }
 
     /// The answer, if the task is `/NAME` and more, for a skill or a role.
-    pub fn invoke(&mut self) -> Option<Result<String>> {
+    pub fn invoke(&mut self, plans_first: bool) -> Option<Result<String>> {
         let command = self.task.strip_prefix('/').filter(|_| self.agent.delegation.is_none())?;
         let (name, request) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
         let guides = &self.agent.kit.guides;
         match guides.skills.iter().find(|skill| skill.name == name).cloned() {
+            _ if plans_first && self.agent.kit.has_guide(name) => {
+                Some(Err(anyhow::anyhow!("a skill or role can't be planned first; drop --plan")))
+            }
             Some(skill) => Some(self.follow(&skill, request.trim())),
             None => guides.roles.iter().any(|role| role.name == name).then(|| self.hand_over(name, request.trim())),
         }

@@ -71,11 +71,13 @@ impl<'a> Run<'a> {
             self.agent.forget_finished_calls();
         }
         let work = self.open(task).and_then(|()| match unfinished {
-            _ if let Some(answer) = self.invoke() => answer,
+            _ if let Some(answer) = self.invoke(task.plan_first) => answer,
             _ if is_own && !is_sequel && self.is_only_telling() => self.take_note(),
-            Some(plan) if self.agent.has(Aid::Split) => self.take_up(plan),
+            Some(plan) if self.agent.has(Aid::Split) => self.take_up(plan, task.plan_first),
             // Triage would judge these words alone, and force again a change that may have been made.
-            _ if is_sequel && !task.plan_first => self.pursue(self.goal(self.task, Kind::Unknown)),
+            _ if is_sequel && !task.plan_first => {
+                self.route(self.task)?.map_or_else(|| self.pursue(self.goal(self.task, Kind::Unknown)), Ok)
+            }
             _ => self.follow_plan(task.plan_first),
         });
         let work = work.and_then(|answer| self.conclude(answer));

@@ -77,8 +77,9 @@ fn model_files(home: &Home, path: &Path) -> Result<Vec<(String, Source)>> {
         .to_string_lossy()
         .to_lowercase()
         .replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+    let origin = files::hex(&Sha256::digest(path.as_os_str().as_encoded_bytes())[..3]);
     let place = path.strip_prefix(home.models()).map_or_else(
-        |_| format!("local/{}/FILE", stem.trim_matches('-')),
+        |_| format!("local/{}/FILE", format!("{stem}-{origin}").trim_matches('-')),
         |place| place.with_extension("").to_string_lossy().into(),
     );
     Ok(match parts {
@@ -114,7 +115,7 @@ fn config_files(home: &Home, contents: &Contents, reporter: &dyn Reporter) -> Re
                 let is_kept = |key: &String, value: &mut Value| {
                     *value != ""
                         && (!key.ends_with("model") || is_carried(value))
-                        && !["system", "threads", "device"].contains(&key.as_str())
+                        && !["system", "threads", "device", "sandbox_read", "sandbox_write"].contains(&key.as_str())
                 };
                 settings.as_object_mut().into_iter().for_each(|settings| settings.retain(is_kept));
                 Source::Text(toml::to_string(&settings)?)

@@ -17,7 +17,13 @@ pub fn redact(value: &mut Value, place: &str, is_secret: bool, removed: &mut Vec
                 .strip_prefix("${")
                 .is_some_and(|rest| rest.ends_with('}') && !rest.contains(":-"));
             let has_one = secrets::holds_one(text)
-                || text.split_once('=').is_some_and(|(name, value)| names_one(name) && !value.starts_with("${"));
+                || text
+                    .split_once(['=', ':'])
+                    .is_some_and(|(name, value)| names_one(name) && !name.contains(' ') && !value.contains("${"))
+                || text.contains('?')
+                    && names_one(text.rsplit('?').next().unwrap_or_default())
+                    && text.starts_with("http")
+                    && !text.contains("${");
             if (is_secret || has_one) && !is_reference && !text.is_empty() {
                 text.clear();
                 removed.push(place.into());

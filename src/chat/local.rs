@@ -69,6 +69,7 @@ impl LocalConversation {
             &offered,
             constraints,
             json,
+            !self.declared.is_empty(),
         ))
     }
 

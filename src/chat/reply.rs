@@ -46,6 +46,7 @@ pub fn grammar(
     tools: &[CallRules],
     constraints: &Constraints,
     json: Option<String>,
+    knows_tools: bool,
 ) -> String {
     // An answer is never blank, and can't imitate a call or a result.
     let open = dialect.opening().text();
@@ -55,8 +56,8 @@ pub fn grammar(
         // Llama often starts a call with its type.
         Opening::Start(_) => format!(r#"~(/\s*/ ({} | "{{\"type\": \"function") /(?s:.*)/)"#, literal(open)),
     };
-    // With no tools, a model that wants to call would start the tag, be stopped, and go on with nonsense.
-    let first = if tools.is_empty() { r"[^\s<]" } else { r"\S" };
+    // With no tools on offer, a model that wants to call would start the tag, be stopped, and go on with nonsense.
+    let first = if tools.is_empty() && knows_tools { r"[^\s<]" } else { r"\S" };
     let answer = match &constraints.answer {
         Answer::Only(text) => format!("ANSWER: {}\n", literal(text)),
         _ => format!("ANSWER: /\\s{{0,8}}{first}(?s:.*)/ & {no_call}\n"),

@@ -13,6 +13,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const MCP_TIMEOUT_SECONDS: usize = 60;
+/// Shorter, since every run waits for it.
+const MCP_START: Duration = Duration::from_secs(30);
 
 fn warn(error: anyhow::Error) {
     print::warning(&format!("{error:#}"));
@@ -41,15 +43,9 @@ pub fn kit(setup: &Setup, workspace: &Workspace, server_files: &[PathBuf]) -> Re
     Ok(kit)
 }
 
-/// The files among a program's first words: itself, and the script that an interpreter is given.
+/// The first files among a program's words: itself, and the script that an interpreter is given.
 fn code_of(words: &[String], root: &Path) -> Vec<PathBuf> {
-    words
-        .iter()
-        .filter(|word| !word.starts_with('-'))
-        .take(2)
-        .map(|word| root.join(word))
-        .filter(|path| path.is_file())
-        .collect()
+    words.iter().map(|word| root.join(word)).filter(|path| path.is_file()).take(2).collect()
 }
 
 fn served_tools(setup: &Setup, root: &Path, given: &[PathBuf], programs: &mut Vec<PathBuf>) -> Result<Vec<External>> {
@@ -77,7 +73,7 @@ fn served_tools(setup: &Setup, root: &Path, given: &[PathBuf], programs: &mut Ve
             settings.url.is_none() || setup.config.offline != Some(true),
             "it needs a network connection, and Sconce is offline"
         );
-        Server::new(name, settings, root.into(), timeout).tools()
+        Server::new(name, settings, root.into(), timeout).tools(setup.config.mcp_timeout.map_or(MCP_START, |_| timeout))
     };
     Ok(std::thread::scope(|scope| {
         let starting: Vec<_> = named

@@ -99,7 +99,9 @@ impl Project {
         for (key, mut value) in Config::parse(self.text(CONFIG).unwrap_or_default(), &self.root.join(CONFIG))? {
             if let Some(rules) = value.as_array_mut().filter(|_| key == "rule" && !self.is_trusted) {
                 let allowing = rules
-                    .extract_if(.., |rule| rule.get("action").and_then(toml::Value::as_str) == Some("allow"))
+                    .extract_if(.., |rule| {
+                        !matches!(rule.get("action").and_then(toml::Value::as_str), Some("ask" | "deny"))
+                    })
                     .count();
                 ignored.extend((allowing > 0).then(|| "its allow rules".into()));
             } else if !(self.is_trusted

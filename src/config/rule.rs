@@ -31,6 +31,10 @@ impl TryFrom<String> for Pattern {
 
     /// As in `.gitignore`: one without a slash holds at any depth.
     fn try_from(text: String) -> Result<Self, String> {
+        let text = match text.strip_prefix("~/").zip(std::env::home_dir()) {
+            Some((rest, home)) => home.join(rest).to_string_lossy().into(),
+            None => text,
+        };
         let inside = text.trim_end_matches("/**").trim_end_matches('/');
         let is_anchored = inside.contains('/') || text.ends_with("/**");
         let glob = if is_anchored { inside.trim_start_matches("./").into() } else { format!("**/{inside}") };

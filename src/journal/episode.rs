@@ -69,14 +69,7 @@ impl Session {
                 });
             }
             let Some(episode) = episodes.last_mut().filter(|episode| episode.outcome.is_none()) else { continue };
-            let own = if let Event::Nested { event: inner, .. } = event
-                && matches!(**inner, Event::Step { .. })
-            {
-                inner
-            } else {
-                event
-            };
-            match own {
+            match Some(event.unnested().0).filter(|inner| matches!(inner, Event::Step { .. })).unwrap_or(event) {
                 Event::Step { usage, .. } => {
                     episode.steps += 1;
                     episode.usage += *usage;

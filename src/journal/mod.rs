@@ -53,6 +53,8 @@ struct Stamped<E> {
 /// A session that is being written. Its file is created with the first event, and locked.
 pub struct Journal {
     pub header: Header,
+    /// When its last event before this process happened.
+    pub left_at: Timestamp,
     path: PathBuf,
     file: Option<File>,
 }
@@ -103,7 +105,7 @@ pub struct Sessions(pub PathBuf);
 
 impl Sessions {
     pub fn create(&self, header: Header) -> Journal {
-        Journal { path: self.path(&header.id), header, file: None }
+        Journal { path: self.path(&header.id), left_at: header.created, header, file: None }
     }
 
     /// Opens a session to go on with it, and returns what has happened so far.
@@ -111,7 +113,15 @@ impl Sessions {
         let file = self.open_locked(id)?;
         let session = self.read(id)?;
         file.set_len(session.whole_bytes)?;
-        Ok((Journal { header: session.header, path: self.path(id), file: Some(file) }, session.events))
+        Ok((
+            Journal {
+                left_at: session.times.last().copied().unwrap_or(session.header.created),
+                header: session.header,
+                path: self.path(id),
+                file: Some(file),
+            },
+            session.events,
+        ))
     }
 
     pub fn remove(&self, id: &str) -> Result<()> {

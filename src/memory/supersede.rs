@@ -120,7 +120,10 @@ fn replace_words(text: &str, phrase: &str, with: &str) -> String {
 }
 
 pub fn replaces(new: &str, old: &str) -> bool {
-    let (new, old) = (Reading::of(new), Reading::of(old));
+    supersedes(&Reading::of(new), &Reading::of(old))
+}
+
+fn supersedes(new: &Reading, old: &Reading) -> bool {
     let (new_stems, old_stems) = (new.stems(|_| true), old.stems(|_| true));
     let within = |part: &[&str], whole: &[&str]| !part.is_empty() && part.iter().all(|stem| whole.contains(stem));
     if within(&new_stems, &old_stems) && within(&old_stems, &new_stems) {
@@ -137,11 +140,11 @@ pub fn replaces(new: &str, old: &str) -> bool {
             one.is_personal || within(&named[..named.iter().len().min(1)], &affirmed) && subject(one) == subject(other);
         of_the_same && (within(&denied, &affirmed) || one.is_update && within(&affirmed, &denied))
     };
-    if denies(&new, &old) || denies(&old, &new) && (new.is_update || within(&new_stems, &old_stems)) {
+    if denies(new, old) || denies(old, new) && (new.is_update || within(&new_stems, &old_stems)) {
         return true;
     }
     let is_negative = |reading: &Reading| reading.words.iter().all(|word| word.is_negated);
-    !is_negative(&new) && !is_negative(&old) && changes_only_a_value(&new, &old)
+    !is_negative(new) && !is_negative(old) && changes_only_a_value(new, old)
 }
 
 /// Whether the two differ in one place, which holds the value of something that has just one.
@@ -180,11 +183,23 @@ fn changes_only_a_value(new: &Reading, old: &Reading) -> bool {
     }
     let link = before[0].link.as_deref().filter(|_| after[0].link.is_some());
     let is_single = match link {
-        Some("lives") => true,
+        Some("lives") => after[0].link == before[0].link,
         Some("is" | "are" | "am") => lead.iter().any(|stem| listed(SINGLE, stem)),
         Some("prefer") => shared > 0,
         Some(_) => first.old_range().end < old_words.len() && others.is_empty(),
         None => false,
     };
     replaced.len() == 1 && is_value && (is_single || new.is_update && shared > 0)
+}
+
+#[test]
+fn hardly_any_of_a_thousand_different_facts_supersedes_another() {
+    let lines =
+        crate::eval::recall::BUILT_IN.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let facts: Vec<_> =
+        lines.filter_map(|line| line["memory"].as_str().map(|text| (text.to_owned(), Reading::of(text)))).collect();
+    let pairs = facts.iter().enumerate().flat_map(|(index, new)| facts[..index].iter().map(move |old| (new, old)));
+    let wrong: Vec<_> =
+        pairs.filter(|(new, old)| supersedes(&new.1, &old.1)).map(|(new, old)| (&new.0, &old.0)).collect();
+    assert!(facts.len() == 1000 && wrong.len() <= 2, "{} {:#?}", wrong.len(), &wrong[..wrong.len().min(40)]);
 }

@@ -57,6 +57,9 @@ impl Script {
     fn nested(source: &str, depth: usize) -> Self {
         let (mut parser, mut script) = (Parser::new(), Self::default());
         // The shell joins continued lines before anything else, even inside a word.
+        // But not in a comment, or after an escaped backslash.
+        let is_unclear =
+            source.split('\n').any(|line| line.ends_with('\\') && (line.contains('#') || line.ends_with("\\\\")));
         let source = &source.replace("\\\n", "");
         let is_usable = source.len() <= LONGEST
             && depth <= DEEPEST
@@ -64,7 +67,7 @@ impl Script {
         let Some(tree) = is_usable.then(|| parser.parse(source, None)).flatten() else {
             return Self { is_opaque: true, ..script };
         };
-        script.is_opaque = tree.root_node().has_error();
+        script.is_opaque = is_unclear || tree.root_node().has_error();
         let mut nodes = vec![tree.root_node()];
         while let Some(node) = nodes.pop() {
             nodes.extend(node.named_children(&mut node.walk()));
@@ -241,6 +244,8 @@ mod tests {
         for text in [
             "git status; rm a",
             "git status $(rm a)",
+            "git status # a\\\nrm a",
+            "git status a\\\\\nrm a",
             "git statusx",
             "./git status",
             "PATH=. git status",

@@ -13,6 +13,9 @@ const SURVEYED_ENTRIES: usize = 100_000;
 /// Large, and full of other people's sample keys.
 const UNSURVEYED: [&str; 6] = [".git", "node_modules", "target", ".venv", "venv", "__pycache__"];
 
+/// In `.git`, these decide what git runs.
+const GIT_SETTINGS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+
 fn pattern(names: &str) -> Pattern {
     format!("{{{names}}}").try_into().expect("the built-in patterns are valid")
 }
@@ -25,7 +28,8 @@ static SECRET: LazyLock<Pattern> = LazyLock::new(|| {
 });
 static SAMPLE: LazyLock<Pattern> = LazyLock::new(|| pattern("*.example,*.sample,*.template"));
 /// What Sconce or git would later obey.
-static PROTECTED: LazyLock<Pattern> = LazyLock::new(|| pattern(".sconce,.mcp.json,.githooks,.husky"));
+static PROTECTED: LazyLock<Pattern> =
+    LazyLock::new(|| pattern("**/.sconce/config.toml,**/.mcp.json,**/.githooks,**/.husky"));
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ground {
@@ -50,7 +54,11 @@ impl Rules {
     pub fn ground(&self, tool: &str, path: &Path, touch: Touch) -> Option<Ground> {
         let name = path.strip_prefix(&self.root).unwrap_or(path);
         let applies = |rule: &&Rule| {
-            let covers = |pattern: &Pattern| pattern.covers(if pattern.text.starts_with('/') { path } else { name });
+            let covers = |pattern: &Pattern| {
+                pattern.covers(name)
+                    || pattern.text.starts_with('/')
+                        && (pattern.covers(path) || pattern.covers(Path::new("/").join(name)))
+            };
             rule.is_for(tool)
                 && rule.access.is_none_or(|access| access == touch)
                 && rule.path.as_ref().is_some_and(covers)
@@ -60,7 +68,10 @@ impl Rules {
         let names_it = |rule: &Rule| {
             rule.path.as_ref().is_some_and(|pattern| SECRET.covers(&pattern.text) || pattern.text.ends_with(".pem"))
         };
-        let is_state = self.state.iter().any(|state| path.starts_with(state) && !self.root.starts_with(state));
+        let is_state = self
+            .state
+            .iter()
+            .any(|state| path.starts_with(state) && state.starts_with(&self.root) && *state != self.root);
         match ruling {
             Some(Ruling::Deny) => ruling.map(Ground::Rule),
             _ if touch == Touch::Write && (is_state || self.is_protected(tool, path, name)) => Some(Ground::Protected),
@@ -77,8 +88,8 @@ impl Rules {
     pub fn is_protected(&self, tool: &str, path: &Path, name: &Path) -> bool {
         let mut in_git = name.iter().skip_while(|part| !part.eq_ignore_ascii_case(".git"));
         let is_git = in_git.next().is_some()
-            && (tool != SHELL || in_git.next().is_some_and(|part| part == "hooks" || part == "config"));
-        is_git || PROTECTED.covers(name) || self.programs.iter().any(|program| program == path)
+            && (tool != SHELL || in_git.next().is_some_and(|part| GIT_SETTINGS.iter().any(|name| part == *name)));
+        is_git || PROTECTED.covers(name) || self.programs.iter().any(|program| path.starts_with(program))
     }
 
     /// Whether `tool` may not touch `path` without a word from the user.
@@ -92,6 +103,14 @@ impl Rules {
         while let Some(folder) = folders.pop_front().filter(|_| seen < SURVEYED_ENTRIES) {
             for entry in folder.read_dir().into_iter().flatten().flatten().inspect(|_| seen += 1) {
                 let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
+                let ground = self.ground(SHELL, &path, Touch::Read);
+                if ground == Some(Ground::Rule(Ruling::Ask))
+                    && folder != self.root
+                    && self.ground(SHELL, &folder, Touch::Read) == ground
+                {
+                    folders.extend(kind.is_dir().then_some(path));
+                    continue;
+                }
                 if self.guards(SHELL, &path, Touch::Read) {
                     // A link by a secret's name makes a secret of what it leads to.
                     found.extend(
@@ -100,6 +119,8 @@ impl Rules {
                             .filter(|real| real.starts_with(&self.root) && *real != self.root)
                             .map(|real| (real, Access::Hidden)),
                     );
+                    // The user may let a command into a folder, but not thereby into all that is guarded inside it.
+                    folders.extend((kind.is_dir() && ground == Some(Ground::Rule(Ruling::Ask))).then_some(path));
                     continue;
                 }
                 if self.guards(SHELL, &path, Touch::Write)
@@ -109,12 +130,17 @@ impl Rules {
                 }
                 if entry.file_name() == ".git" {
                     found.extend(
-                        ["hooks", "config"]
+                        GIT_SETTINGS
                             .map(|name| (path.join(name), Access::Read))
                             .into_iter()
                             .filter(|(path, _)| path.exists()),
                     );
-                } else if kind.is_dir() && !UNSURVEYED.iter().any(|name| entry.file_name() == *name) {
+                } else if kind.is_dir()
+                    && !UNSURVEYED.iter().any(|name| {
+                        entry.file_name() == *name
+                            && !self.given.iter().flat_map(|rule| &rule.path).any(|pattern| pattern.text.contains(name))
+                    })
+                {
                     folders.push_back(path);
                 }
             }
@@ -132,6 +158,6 @@ fn is_secret(path: &Path, name: &Path) -> bool {
             && memchr::memmem::find(&head, b"PRIVATE KEY").is_some()
     };
     let is_python = || path.ancestors().any(|folder| folder.ends_with(".env") && folder.join("pyvenv.cfg").exists());
-    SECRET.covers(name) && !SAMPLE.covers(name) && !is_python()
+    SECRET.covers(name) && !SAMPLE.covers(name.file_name().unwrap_or_default()) && !is_python()
         || name.extension().is_some_and(|extension| extension == "pem") && holds_key()
 }

@@ -29,16 +29,14 @@ impl Workspace {
         Self { root }
     }
 
-    /// What a call that touches `given` is judged by: where it leads, and the name of a link that leads there.
+    /// What a call that touches `given` is judged by: where it leads, and the name by which links lead there.
     pub fn touched(&self, given: &str, touch: Touch) -> Vec<(PathBuf, Touch)> {
-        let link = Some(self.root.join(given).components().collect::<PathBuf>()).filter(|path| path.is_symlink());
-        self.resolve(given)
-            .ok()
-            .map(|real| link.into_iter().chain([real]))
-            .into_iter()
-            .flatten()
-            .map(|path| (path, touch))
-            .collect()
+        let Ok(real) = self.resolve(given) else { return Vec::new() };
+        let mut named = PathBuf::new();
+        for part in self.root.join(self.unescape(given)).components() {
+            if part == Component::ParentDir { _ = named.pop() } else { named.push(part) }
+        }
+        Some(named).filter(|named| *named != real).into_iter().chain([real]).map(|path| (path, touch)).collect()
     }
 
     pub fn root(&self) -> &Path {

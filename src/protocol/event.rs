@@ -29,12 +29,14 @@ impl Usage {
 
 impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
-        self.prompt_tokens += other.prompt_tokens;
-        self.reused_tokens += other.reused_tokens;
-        self.generated_tokens += other.generated_tokens;
-        self.forced_tokens += other.forced_tokens;
-        self.drafted_tokens += other.drafted_tokens;
-        self.side_tokens += other.side_tokens;
+        // A journal is outside input, and may hold any count.
+        let add = |ours: &mut usize, theirs: usize| *ours = ours.saturating_add(theirs).min(1 << 40);
+        add(&mut self.prompt_tokens, other.prompt_tokens);
+        add(&mut self.reused_tokens, other.reused_tokens);
+        add(&mut self.generated_tokens, other.generated_tokens);
+        add(&mut self.forced_tokens, other.forced_tokens);
+        add(&mut self.drafted_tokens, other.drafted_tokens);
+        add(&mut self.side_tokens, other.side_tokens);
         self.prefill_ms += other.prefill_ms;
         self.decode_ms += other.decode_ms;
         self.grammar_ms += other.grammar_ms;
@@ -193,11 +195,13 @@ impl Event {
         }
     }
 
+    /// The event itself or the sub-agent's in it, and whether it is the latter.
+    pub fn unnested(&self) -> (&Self, bool) {
+        if let Self::Nested { event, .. } = self { (event, true) } else { (self, false) }
+    }
+
     /// Whether it only serves a live display.
     pub fn is_fleeting(&self) -> bool {
-        match self {
-            Self::Nested { event, .. } => event.is_fleeting(),
-            _ => matches!(self, Self::Progress { .. } | Self::Text { .. } | Self::Reasoning { .. }),
-        }
+        matches!(self.unnested().0, Self::Progress { .. } | Self::Text { .. } | Self::Reasoning { .. })
     }
 }

@@ -87,8 +87,13 @@ impl Builtin for DeleteFile {
     fn prepare(self, environment: &Environment) -> Result<Action> {
         let path = entry(&environment.workspace, &self.path)?;
         let name = environment.workspace.relative(&path);
+        let remark = if path.symlink_metadata()?.len() > crate::undo::LARGEST_COPY {
+            " (it is too large for undo to bring back)"
+        } else {
+            ""
+        };
         Ok(Action::changing(
-            format!("delete {name}\n"),
+            format!("delete {name}{remark}\n"),
             vec![name.clone()],
             vec![(path.clone(), Touch::Write)],
             move |_| {

@@ -6,6 +6,7 @@ use crate::policy::Rules;
 use crate::units::brief;
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
+use yaml_rust2::scanner::{Scanner, TokenType};
 use yaml_rust2::{Yaml, YamlLoader};
 
 const LONGEST_FILE: usize = 64_000;
@@ -53,7 +54,7 @@ impl Guide {
             .context("it must begin with front matter between lines of ---")?;
         // Aliases could make a short text expand without bound.
         ensure!(
-            !matter.contains(": *") && !matter.contains("[*") && !matter.contains("- *"),
+            Scanner::new(matter.chars()).all(|token| !matches!(token.1, TokenType::Alias(_))),
             "its front matter may not use aliases"
         );
         let matter = YamlLoader::load_from_str(matter)

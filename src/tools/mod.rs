@@ -60,7 +60,7 @@ pub struct Environment {
     /// Skills' folders, which may be read although they are outside the workspace.
     pub readable: Vec<PathBuf>,
     /// Each file as the model last read or wrote it.
-    seen: Arc<Mutex<HashMap<PathBuf, Stamp>>>,
+    seen: Arc<Mutex<HashMap<PathBuf, Option<Stamp>>>>,
 }
 
 impl Environment {
@@ -101,16 +101,20 @@ impl Environment {
             .is_ok_and(|path| self.seen.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&path))
     }
 
+    /// For a file that the model read in a session whose last event was at `time`.
+    pub fn note_read_before(&self, given: &str, time: jiff::Timestamp) {
+        let Ok(path) = self.workspace.resolve(given) else { return };
+        let stamp = Stamp::of(&path).filter(|stamp| time.try_into().is_ok_and(|time| stamp.is_older_than(time)));
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(path, stamp);
+    }
+
     fn note_seen(&self, path: &Path) {
-        self.seen
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .extend(Stamp::of(path).map(|stamp| (path.into(), stamp)));
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into(), Stamp::of(path));
     }
 
     fn has_changed_unseen(&self, path: &Path) -> bool {
         let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner).get(path).copied();
-        seen.zip(Stamp::of(path)).is_some_and(|(seen, now)| seen != now)
+        seen.zip(Stamp::of(path)).is_some_and(|(seen, now)| seen != Some(now))
     }
 
     fn abridge(&self, text: &str, handle: &str) -> String {

@@ -31,11 +31,22 @@ impl Builtin for Shell {
             if access < Access::Write && sandbox.confines() { "(it can only read the workspace)\n" } else { "" };
         let gap = sandbox.gap().map_or(String::new(), |gap| format!("({gap})\n"));
         let (preview, touches) = (Some(format!("$ {}\n{remark}{gap}", self.command)), sandbox.named_by(&self.command));
-        let run = move |stop: &AtomicBool| match run_command(&self.command, &sandbox, access, stop)? {
+        let run = move |stop: &AtomicBool| match run_command(&self.command, &sandbox, access, stop)
+            .map_err(|error| explain(error, &gap))?
+        {
             output if output.trim().is_empty() => Ok("[The command succeeded and printed nothing.]".into()),
             output => Ok(output),
         };
         Ok(Action { needs: Self::NEEDS, preview, touches, ..Action::reading(run) })
+    }
+}
+
+/// A sandbox's own limit would otherwise look like a fault of the command.
+fn explain(error: anyhow::Error, gap: &str) -> anyhow::Error {
+    if error.to_string().contains("Permission denied") && !gap.is_empty() {
+        anyhow::anyhow!("{error}{gap}")
+    } else {
+        error
     }
 }
 

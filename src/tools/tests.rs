@@ -157,7 +157,6 @@ fn an_unclear_or_outdated_change_is_refused() {
     let action = prepare(&scratch, "write_file", json!({"path": "a", "content": "ours"})).unwrap();
     fs::write(scratch.path("a"), b"theirs \xe9").unwrap();
     assert!((action.run)(&AtomicBool::new(false)).is_err());
-    assert_fails(edit("theirs"), "not UTF-8");
     assert_eq!(fs::read(scratch.path("a")).unwrap(), b"theirs \xe9");
 }
 

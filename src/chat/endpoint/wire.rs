@@ -4,10 +4,11 @@
 
 use crate::chat::dialect::{as_function, call_id};
 use crate::chat::{Answer, Constraints};
-use crate::engine::Schema;
 use crate::protocol::{Call, Finish, Message, Reply, Status, ToolResult, ToolSpec};
 use crate::python_json::spaced;
 use serde_json::{Value, json};
+
+const DEEPEST_REFERENCE: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -36,6 +37,21 @@ fn strict(tool: &ToolSpec) -> ToolSpec {
         keywords.entry("additionalProperties").or_insert(false.into());
     }
     tool
+}
+
+/// A reference would dangle inside a larger schema. Where it recurs, any value is let through, to be validated later.
+fn inlined(schema: &Value, root: &Value, depth: usize) -> Value {
+    match (schema, schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?))) {
+        (_, Some(_)) if depth == DEEPEST_REFERENCE => json!({}),
+        (_, Some(target)) => inlined(target, root, depth + 1),
+        (Value::Array(items), _) => items.iter().map(|item| inlined(item, root, depth)).collect(),
+        (Value::Object(members), _) => members
+            .iter()
+            .filter(|(key, _)| *key != "$defs")
+            .map(|(key, value)| (key.clone(), inlined(value, root, depth)))
+            .collect(),
+        (other, _) => other.clone(),
+    }
 }
 
 impl Mode {
@@ -109,9 +125,7 @@ impl Mode {
         if self == Self::Prompted {
             let text =
                 if let Answer::Only(text) = answer { json!({"enum": [text]}) } else { json!({"type": "string"}) };
-            let calls = tools
-                .iter()
-                .map(|tool| object(json!({"tool": {"enum": [tool.name]}, "arguments": strict(tool).parameters})));
+            let calls = tools.iter().map(|tool| object(json!({"tool": {"enum": [tool.name]}, "arguments": inlined(&strict(tool).parameters, &tool.parameters, 0)})));
             let options: Vec<_> =
                 calls.chain((*answer != Answer::Never).then(|| object(json!({"answer": text})))).collect();
             body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "reply", "strict": true, "schema": {"anyOf": options}}});
@@ -126,7 +140,7 @@ impl Mode {
         }
     }
 
-    /// Whatever the engine promised, only whole calls of offered tools that fit their schemas get through.
+    /// Whatever the engine promised, only whole calls of offered tools get through. Their arguments are validated like any others.
     pub fn read(self, choice: &Value, constraints: &Constraints) -> Reply {
         let (message, finish) =
             (&choice["message"], if choice["finish_reason"] == "length" { Finish::Length } else { Finish::Stop });
@@ -139,7 +153,6 @@ impl Mode {
                 serde_json::from_str(if text.is_empty() { "{}" } else { text }).ok()
             })?;
             let tool = constraints.tools.iter().find(|tool| *name == tool.name).filter(|_| finish == Finish::Stop)?;
-            Schema::new(tool.parameters.clone()).and_then(|schema| schema.check(&arguments)).ok()?;
             Some(Call { name: tool.name.clone(), arguments })
         };
         let (mut text, calls) = match (self, serde_json::from_str::<Value>(content).unwrap_or_default()) {

@@ -20,7 +20,7 @@ pub fn write(session: &Session) -> Result<String> {
     let (mut usage, mut in_tools, mut waiting) = (Usage::default(), 0.0, 0.0);
     for (index, event) in session.events.iter().enumerate() {
         let since_last = session.times[index].duration_since(session.times[index.saturating_sub(1)]).as_secs_f64();
-        match if let Event::Nested { event, .. } = event { &**event } else { event } {
+        match event.unnested().0 {
             Event::Step { usage: step, .. } => usage += *step,
             Event::ToolResult { .. } | Event::Check { .. } => in_tools += since_last,
             Event::Approval { .. } => waiting += since_last,

@@ -7,7 +7,7 @@ use crate::cli::args::{ModelArgs, ReplayArgs};
 use crate::cli::assembly::{endpoint, read_system_prompt};
 use crate::cli::setup::Setup;
 use crate::cli::{interrupt, print};
-use crate::config::{CacheTypeName, DialectName, Positive, Technique};
+use crate::config::{CacheTypeName, DialectName, EndpointTools, Positive, Technique};
 use crate::hub::ModelName;
 use crate::journal::Session;
 use crate::protocol::{Outcome, Sampling, Setting};
@@ -31,7 +31,16 @@ pub fn run(setup: &Setup, session: &Session, args: &ReplayArgs) -> Result<Outcom
             ..unconfigured.sampling(sampling, recorded.sampling)
         };
         let name = args.model.model.as_deref().or(recorded.endpoint.is_some().then_some(&recorded.model));
-        let model: Box<dyn ChatModel> = match endpoint(setup, &args.endpoint, &args.model, name)? {
+        let mut remote = args.endpoint.clone();
+        remote.endpoint_tools = remote
+            .endpoint_tools
+            .or(EndpointTools::from_str(&recorded.dialect, true).ok().filter(|_| args.model.model.is_none()));
+        let model: Box<dyn ChatModel> = match endpoint(
+            if recorded.endpoint.is_some() { setup } else { &unconfigured },
+            &remote,
+            &args.model,
+            name,
+        )? {
             Some(endpoint) => Box::new(endpoint),
             None if recorded.endpoint.is_some() && args.model.model.is_none() => {
                 bail!("this session used an endpoint; give --endpoint, or a model with -m")

@@ -105,12 +105,15 @@ impl Sandbox {
         }
         let (view, variables) =
             (View::new(&settings, workspace, &inside), variables::scrubbed(&settings, workspace, &inside));
+        // Git's hooks may be links to ordinary files of the workspace.
+        let mut hooks = crate::files::entries(&workspace.join(".git/hooks")).unwrap_or_default();
+        hooks.push(workspace.join(".git/hooks"));
         let real = |paths: &[PathBuf]| paths.iter().map(|path| path.canonicalize().unwrap_or(path.clone())).collect();
         let rules = Rules {
             given: settings.rules.clone(),
             root: workspace.into(),
             state: real(&settings.state),
-            programs: real(&settings.programs),
+            programs: real(&[settings.programs.clone(), hooks].concat()),
         };
         let (wanted, mut sandbox) =
             (settings.kind, Self { settings, rules, view, variables, _temporary: temporary, jail: None });
@@ -157,9 +160,17 @@ impl Sandbox {
         let written = script.written.iter().flat_map(|word| workspace.touched(word, Touch::Write));
         let named = script.words().flat_map(|word| workspace.touched(word, Touch::Read)).filter_map(|(path, touch)| {
             let is_protected = self.rules.is_protected(super::SHELL, &path, path.strip_prefix(workspace.root()).ok()?);
-            (is_protected || path.exists()).then_some((path, if is_protected { Touch::Write } else { touch }))
+            // Where the sandbox can't keep it from being written, any mention counts as a write.
+            let is_open =
+                is_protected && (!path.exists() || self.jail.is_none_or(|(kind, _)| kind == SandboxName::Landlock));
+            (is_open || path.exists()).then_some((path, if is_open { Touch::Write } else { touch }))
         });
-        named.chain(written).collect()
+        // What is opened for writing can be read too.
+        named
+            .chain(written.flat_map(|(path, touch)| {
+                path.exists().then(|| (path.clone(), Touch::Read)).into_iter().chain([(path, touch)])
+            }))
+            .collect()
     }
 
     /// What the rules keep from commands, and this sandbox can't.
@@ -176,8 +187,19 @@ impl Sandbox {
             .filter_map(|(path, _)| path.strip_prefix(&self.rules.root).ok()?.to_str())
             .take(5)
             .collect();
+        let hidden = guarded.iter().find(|(_, access)| *access == Access::Hidden && least == Access::Read);
+        let cramped = hidden.and_then(|(path, _)| path.file_name()).map(|name| {
+            format!(
+                "Landlock hides {}, so no file can be made beside that; bubblewrap has no such limit",
+                name.display()
+            )
+        });
         match open.is_empty() {
-            false => Some(format!("{cause}, nothing keeps it from {verb} {}", open.join(", "))),
+            _ if cramped.is_some() && open.is_empty() => cramped,
+            false => Some(
+                format!("{cause}, nothing keeps it from {verb} {}", open.join(", "))
+                    + &cramped.map_or(String::new(), |text| format!("; {text}")),
+            ),
             true => (!is_whole).then(|| "the workspace is too large to find and hide every secret file in it".into()),
         }
     }
@@ -187,7 +209,8 @@ impl Sandbox {
         let mut command = match self.jail {
             Some((_, jail)) => {
                 let (mut view, named) = (self.view.now(workspace), self.named_by(script));
-                for (path, access) in self.rules.guarded().0 {
+                let (guarded, _) = self.rules.guarded();
+                for (path, access) in guarded {
                     // The policy has asked about a file that a command names.
                     let is_revealed = access == Access::Hidden && named.iter().any(|(name, _)| *name == path);
                     let is_written = named.contains(&(path.clone(), Touch::Write))

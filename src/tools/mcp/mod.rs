@@ -29,8 +29,6 @@ const LARGEST_MESSAGE: usize = 16 << 20;
 const MOST_BYTES: u64 = 128 << 20;
 const MOST_PAGES: usize = 200;
 const DESCRIPTION_CHARACTERS: usize = 1000;
-/// `npx` may have to fetch the server first.
-const LONGEST_START: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(30);
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> =
@@ -64,8 +62,8 @@ impl Server {
     }
 
     /// Each is named `SERVER__TOOL`.
-    pub fn tools(self: &Arc<Self>) -> Result<Vec<External>> {
-        let listed = self.work(self.timeout.min(LONGEST_START), &AtomicBool::new(false), async |service| {
+    pub fn tools(self: &Arc<Self>, patience: Duration) -> Result<Vec<External>> {
+        let listed = self.work(patience, &AtomicBool::new(false), async |service| {
             service.list_all_tools_with_max_pages(MOST_PAGES).await
         })??;
         let tool = |listed: Value| {
