@@ -16,7 +16,8 @@ import gguf
 from reference_input import FIXTURES, write_lines
 
 PRE_TOKENIZERS = (
-    "smollm refact starcoder gpt-2 llama-bpe llama3 llama-v3 smaug-bpe dbrx qwen2 deepseek-r1-qwen qwen35 tekken pixtral"
+    "smollm refact starcoder gpt-2 llama-bpe llama3 llama-v3 smaug-bpe dbrx "
+    "qwen2 deepseek-r1-qwen qwen35 tekken pixtral"
 ).split()
 TEXTS = [
     "It's THEY'LL we've I'M don't, o'clock's HelloWorld parseHTTPHeader iPhone",

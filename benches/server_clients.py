@@ -66,8 +66,10 @@ def converse(step: Step, streams: bool, cities: list[str]) -> None:
     cached = []
     for city in cities:
         messages.append({"role": "user", "content": f"How warm is it in {city}?"})
-        (_, calls, first), (text, more, second) = step(messages, streams), step(messages, streams)
-        assert calls == 1 and more == 0 and str(DEGREES[city]) in text, messages
+        _, calls, first = step(messages, streams)
+        assert calls == 1, messages
+        text, more, second = step(messages, streams)
+        assert more == 0 and str(DEGREES[city]) in text, messages
         cached += [first, second]
     assert cached == sorted(set(cached)), cached
     print(f"{step.__name__}, streams={streams}: cached tokens {cached}; {text}")

@@ -80,7 +80,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             _ => {}
         })?;
         if !answer.is_finished {
-            return Err(answer.text.into());
+            return Err("the report was not sent".into());
         }
     }
     Ok(())

@@ -216,9 +216,14 @@ impl Agent {
 
     /// Works on a task until it is answered or handed back.
     pub fn run(&mut self, task: &str, mut observe: impl FnMut(Event)) -> Result<Answer, Error> {
-        let mut text = String::new();
+        let (mut text, mut is_loading) = (String::new(), false);
         let outcome = self.inner.run(&Task::from(task), &AtomicBool::new(false), &mut |event| {
+            // That a tool is described before its call is our own affair.
+            if let protocol::Event::ToolCall { call, .. } = event {
+                is_loading = call.name == agent::LOAD_TOOLS;
+            }
             match event.clone() {
+                protocol::Event::ToolCall { .. } | protocol::Event::ToolResult { .. } if is_loading => {}
                 protocol::Event::Text { text } => observe(Event::Text { text }),
                 protocol::Event::ToolCall { call, .. } => {
                     self.preview.replace(format!("{}\n", call.describe(200)));

@@ -92,14 +92,15 @@ impl Kit {
     /// Whether an external tool is only described once it is asked for, so that the preamble stays short.
     pub fn defers(&self, scaffolding: &Scaffolding) -> bool {
         let bytes: usize = self.external.iter().map(|tool| json!(tool.spec).to_string().len()).sum();
-        !self.external.is_empty() && (scaffolding.has(Aid::Examples) || bytes > DECLARED_BYTES)
+        !self.external.is_empty() && (scaffolding.has(Aid::Narrowing) || bytes > DECLARED_BYTES)
     }
 
     /// What a conversation must declare, of `tools` and of those that steer the loop.
     pub fn declared(&self, mut tools: Vec<ToolSpec>, scaffolding: &Scaffolding, memory: MemoryMode) -> Vec<ToolSpec> {
         let defers = self.defers(scaffolding);
         tools.retain(|tool| !defers || self.external(&tool.name).is_none());
-        tools.push(steering::ask_spec());
+        // A small model that has seen any tool declared refuses whatever no tool fits.
+        tools.extend((self.has_files || !scaffolding.has(Aid::Narrowing)).then(steering::ask_spec));
         tools.extend((!scaffolding.has(Aid::Split) && self.has_files).then(steering::plan_spec));
         tools.extend((memory != MemoryMode::Off).then(recalling::spec));
         // The harness makes these calls for a small model, which would otherwise make them at random.

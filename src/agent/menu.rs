@@ -128,6 +128,9 @@ impl Run<'_> {
 
         let has_evidence = self.input.is_some() || agent.calls > 0 || !self.recalled.is_empty();
         let answer = match goal.kind {
+            Kind::Known(Action::Use) if entries.is_empty() && goal.doubts.contains("fit") => {
+                Answer::only(prompt::NO_TOOL)
+            }
             Kind::Known(Action::Use) if entries.is_empty() => Answer::Never,
             _ if !matches!(next, Next::Free | Next::Answer) => Answer::Never,
             kind if kind.is_change() && self.has_changed(goal) => Answer::only(prompt::DONE),

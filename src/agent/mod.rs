@@ -34,7 +34,7 @@ mod tests;
 mod window;
 
 pub use budget::Limits;
-pub use kit::Kit;
+pub use kit::{Kit, LOAD_TOOLS};
 pub use recalling::LongTerm;
 
 use crate::chat::{Conversation, Room};

@@ -4,8 +4,8 @@ use super::action::Action;
 use super::goal::{Goal, Kind};
 use super::ledger::are_alike;
 use super::menu::Next;
-use super::prompt;
 use super::run::Run;
+use super::{prompt, single};
 use crate::chat::Form;
 use crate::config::{Aid, Allow};
 use crate::protocol::{Call, Event, Progress, Reply};
@@ -57,6 +57,10 @@ impl Run<'_> {
 
     fn review_call(&mut self, goal: &mut Goal, call: &Call) -> Result<Result<Vec<Call>, String>> {
         let needs = self.agent.toolbox.needs(&call.name);
+        if goal.doubts.contains("fit") && !single::shows_arguments(&goal.text, call) {
+            goal.next = Next::Answer;
+            return Ok(Err("the request does not give those values".into()));
+        }
         // Without rewinding, a repeated read is simply answered again, and counts as an idle step.
         if let Some(earlier) =
             self.ledger.repeated(call, goal.start).filter(|_| self.agent.has(Aid::Rewind) || needs == Some(Allow::Edit))
@@ -99,6 +103,11 @@ impl Run<'_> {
             let may_be_true = self.agent.state.tasks > 1
                 || self.entries(goal).iter().any(|entry| entry.is_ok() && entry.needs == Allow::All);
             match goal.kind {
+                // What a command printed is easily taken for a claim, so the answer stands, with the harness's word beside it.
+                kind if kind.is_command() && may_be_true => {
+                    goal.doubts.insert("claim");
+                    return Ok(None);
+                }
                 Kind::Unknown if goal.doubts.contains("claim") => return Ok(None),
                 Kind::Unknown if may_be_true => _ = goal.doubts.insert("claim"),
                 Kind::Unknown if self.agent.has(Aid::Triage) => goal.kind = Kind::Known(Action::Edit),

@@ -73,7 +73,7 @@ impl Run<'_> {
             };
             format!("{label}{}\n\n", entry.result.content.trim_end())
         };
-        let found: Vec<_> = self.entries(goal).iter().filter(|entry| entry.is_ok()).collect();
+        let found: Vec<_> = self.entries(goal).iter().filter(|entry| entry.is_ok() || goal.tool.is_some()).collect();
         let is_whole = !found.iter().any(|entry| excerpt::is_abridged(&entry.result.content));
         // A question that led to no file may be about the date.
         let is_loose = goal.named.is_empty()

@@ -110,6 +110,7 @@ impl Run<'_> {
                 || own.contains(['_', '-']) && text.contains(own) && !kit.is_taken(own)
         };
         let mut chosen = all.clone().filter(is_named).max_by_key(|tool| tool.name.len()).map(|tool| tool.name);
+        let mut is_doubtful = false;
         if chosen.is_none() {
             // The built-in tools serve better for the workspace's own files, unless the task names a server.
             let (on_files, words) = (kit.has_files && !self.mentions(text).files.is_empty(), stems(text));
@@ -119,10 +120,11 @@ impl Run<'_> {
                         tool.name.split_once("__").is_some_and(|(server, _)| !stems(server).is_subset(&words))
                     })
             };
-            let likely: Vec<_> = likeliest(all.filter(may_fit), text)
-                .into_iter()
+            let scored = likeliest(all.filter(may_fit), text);
+            let likely: Vec<_> = scored
+                .iter()
                 .filter(|(score, _)| *score >= 2 || !kit.has_files)
-                .map(|(_, tool)| tool)
+                .map(|(_, tool)| tool.clone())
                 .collect();
             if !likely.is_empty() {
                 let question = likely.iter().map(ToolSpec::signature).collect::<String>()
@@ -131,6 +133,10 @@ impl Run<'_> {
                 let options: Vec<_> = likely.iter().map(|tool| tool.name.as_str()).chain(["none"]).collect();
                 chosen = self.ask("fit", &question, Form::choice("Tool:", &options), 60)?.filter(|name| name != "none");
             }
+            // With nothing else to try, the model gets a second look, at the tool's whole description.
+            is_doubtful = chosen.is_none() && !kit.has_files;
+            chosen =
+                chosen.or(scored.into_iter().find(|(score, _)| is_doubtful && *score > 0).map(|(_, tool)| tool.name));
         }
         if let Some(skill) = kit.guides.skills.iter().find(|skill| Some(&skill.name) == chosen.as_ref()) {
             return self.follow(skill, text).map(Some);
@@ -143,7 +149,13 @@ impl Run<'_> {
         }
         let mut goal = self.goal(text, Kind::Known(Action::Use));
         goal.tool = Some(tool);
-        self.pursue(goal).map(Some)
+        goal.doubts.extend(is_doubtful.then_some("fit"));
+        match self.pursue(goal)? {
+            answer if answer == prompt::NO_TOOL => {
+                self.note(text).and_then(|()| self.pursue(self.goal(text, Kind::Known(Action::Chat)))).map(Some)
+            }
+            answer => Ok(Some(answer)),
+        }
     }
 
     /// Gives the result's text, or hands the task back with it.

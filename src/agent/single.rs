@@ -18,16 +18,25 @@ const CAUTION: f32 = 1.35;
 /// Words that begin alike for this long count as forms of one word.
 const STEM_CHARACTERS: usize = 4;
 
+/// Which way a doubt is settled.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leaning {
+    Refuse,
+    /// In a conversation, whose tools were chosen for it, a missed call is the worse mistake.
+    Call,
+}
+
 /// `conversation` declares the tools that `constraints` offers, and ends with the `request`.
 pub fn reply(
     conversation: &mut dyn Conversation,
     scaffolding: &Scaffolding,
     request: &str,
     mut constraints: Constraints,
+    leaning: Leaning,
 ) -> Result<(Reply, Usage)> {
     if scaffolding.has(Aid::Narrowing) {
         (constraints.answer, constraints.thought) = (Answer::only(NO_TOOL_FITS), Thought::Never);
-        constraints.answer_bias = CAUTION;
+        constraints.answer_bias = if leaning == Leaning::Refuse { CAUTION } else { 0.0 };
     }
     let (mut reply, mut usage) = conversation.reply(&constraints, &mut |_| Ok(()))?;
     if !scaffolding.has(Aid::Grounding) {
@@ -36,7 +45,8 @@ pub fn reply(
     let (written, mut is_grounded) = (reply.calls.clone(), true);
     for call in &mut reply.calls {
         if let Some(tool) = constraints.tools.iter().find(|tool| tool.name == call.name) {
-            is_grounded &= ground(call, tool, &request.to_lowercase());
+            is_grounded &= ground(call, tool, &request.to_lowercase())
+                || leaning == Leaning::Call && shows_arguments(request, call);
         }
     }
     if !is_grounded {
@@ -66,6 +76,13 @@ fn ground(call: &mut Call, tool: &ToolSpec, request: &str) -> bool {
         is_foreign || is_required(name) || shows_value(request, value) || shows_word(request, name)
     });
     shows_word(request, &tool.name) && arguments.values().all(|value| shows_value(request, value))
+}
+
+/// Whether none of the call's values seems made up.
+pub fn shows_arguments(request: &str, call: &Call) -> bool {
+    call.arguments.as_object().is_some_and(|arguments| {
+        !arguments.is_empty() && arguments.values().all(|value| shows_value(&request.to_lowercase(), value))
+    })
 }
 
 fn shows_value(request: &str, value: &Value) -> bool {

@@ -181,7 +181,7 @@ impl Evaluator<'_> {
             None => model.open(*sampling, single::INSTRUCTIONS, &tools, &mut |text| print::warning(&text)).and_then(
                 |mut conversation| {
                     conversation.append(Message::User(request.clone()))?;
-                    single::reply(&mut *conversation, scaffolding, &request, constraints)
+                    single::reply(&mut *conversation, scaffolding, &request, constraints, single::Leaning::Refuse)
                 },
             ),
         };

@@ -10,7 +10,7 @@ use crate::agent::single;
 use crate::chat::{Answer, Constraints, Conversation, LocalConversation, Thought};
 use crate::config::Aid;
 use crate::engine::Schema;
-use crate::protocol::{Event, Finish, Message, Reply, ToolSpec, Usage};
+use crate::protocol::{Event, Finish, Message, Reply, ToolSpec};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use std::sync::atomic::Ordering;
@@ -121,7 +121,7 @@ impl Chat {
     }
 
     /// With the tools declared, or without.
-    fn open(&self, server: &Server, limits: &Limits, declares: bool) -> Result<LocalConversation, ApiError> {
+    pub(super) fn open(&self, server: &Server, limits: &Limits, declares: bool) -> Result<LocalConversation, ApiError> {
         let model = server.model.reasoning_for(self.reasoning_tokens.unwrap_or(server.model.reasoning_tokens));
         let instructions = if declares && self.is_guided(server) {
             format!("{}\n\n{}", self.system, single::INSTRUCTIONS)
@@ -134,9 +134,10 @@ impl Chat {
             .converse(limits.sampling, instructions.trim_start(), if declares { &self.tools } else { &[] }, note)
             .map_err(ApiError::invalid)?;
         unusable.map_or(Ok(()), |warning| Err(ApiError::invalid(anyhow::anyhow!(warning))))?;
-        self.messages
-            .iter()
-            .try_for_each(|message| conversation.append(message.clone()))
+        let messages = if declares { self.messages.clone() } else { super::guided::without_calls(&self.messages) };
+        messages
+            .into_iter()
+            .try_for_each(|message| conversation.append(message))
             .and_then(|()| model.window.check(conversation.room()?.used))
             .map_err(ApiError::invalid)?;
         Ok(conversation)
@@ -200,58 +201,9 @@ impl Chat {
         locked(&server.history).keep(key, reply);
         Ok(completion)
     }
-
-    /// A small model first only chooses between calls and no call. Left free, it would mix the two, or call again for ever.
-    fn guide(
-        &self,
-        server: &Server,
-        mut conversation: LocalConversation,
-        free: Constraints,
-        limits: &Limits,
-        sink: &Sink,
-    ) -> Result<Completion> {
-        let task = self.messages.iter().rposition(|message| matches!(message, Message::User(_))).unwrap_or(0);
-        let made: Vec<_> = self.messages[task..]
-            .iter()
-            .flat_map(|message| if let Message::Assistant(reply) = message { &reply.calls[..] } else { &[] })
-            .collect();
-        let request = self.messages.iter().map(|message| match message {
-            Message::User(text) => text.as_str(),
-            Message::Result(result) => &result.content,
-            Message::Assistant(_) => "",
-        });
-        let request = request.skip(task.saturating_sub(4)).collect::<Vec<_>>().join("\n");
-        let choosing = Constraints { schema: None, ..free.clone() };
-        let (mut reply, usage) = match made.is_empty() {
-            true => single::reply(&mut conversation, &server.scaffolding, request.trim(), choosing)?,
-            false => conversation.reply(&choosing, &mut |_| Ok(()))?,
-        };
-        let written = reply.calls.len();
-        reply.calls.retain(|call| !made.contains(&call));
-        reply.sampled = reply.sampled.filter(|_| reply.calls.len() == written);
-        let is_answer = !made.is_empty()
-            && written == 0
-            && !reply.broken_call
-            && free.schema.is_none()
-            && !reply.text.contains(single::NO_TOOL_FITS);
-        if !reply.calls.is_empty()
-            || is_answer
-            || reply.finish == Finish::Interrupted
-            || reply.finish == Finish::Length && reply.broken_call
-        {
-            let mut stops = Stops::new(&limits.stops);
-            sink.send(Piece::Text(stops.push(&reply.text) + stops.rest()));
-            return Ok(ended(reply, usage, stops));
-        }
-        let mut completion =
-            write(&mut self.open(server, limits, false)?, &Constraints { tools: &[], ..free }, limits, sink)?;
-        // Of the two prompts, the first is the client's.
-        (completion.usage.prompt_tokens, completion.usage.reused_tokens) = (usage.prompt_tokens, usage.reused_tokens);
-        Ok(completion)
-    }
 }
 
-fn write(
+pub(super) fn write(
     conversation: &mut LocalConversation,
     constraints: &Constraints,
     limits: &Limits,
@@ -274,10 +226,6 @@ fn write(
         Ok(())
     })?;
     show(stops.rest().into());
-    Ok(ended(reply, usage, stops))
-}
-
-fn ended(reply: Reply, usage: Usage, stops: Stops) -> Completion {
     let cut = || Reply { text: stops.text.trim().into(), reasoning: reply.reasoning.clone(), ..Reply::default() };
-    Completion { reply: if stops.found.is_some() { cut() } else { reply }, usage, stopped_at: stops.found.cloned() }
+    Ok(Completion { reply: if stops.found.is_some() { cut() } else { reply }, usage, stopped_at: stops.found.cloned() })
 }

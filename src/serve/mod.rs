@@ -5,6 +5,7 @@ mod chat;
 mod error;
 mod fields;
 mod guard;
+mod guided;
 mod history;
 mod metrics;
 mod openai;
