@@ -26,6 +26,7 @@ pub const DONE: &str = "Done.";
 /// Says that a fresh context can now write the answer, which takes its place.
 pub const READY: &str = "The results answer this.";
 pub const NO_TOOL: &str = "I need no tool for this.";
+pub const ANSWER_ANYWAY: &str = "Then answer without one.";
 pub const NOTED: &str = "Noted.";
 pub const STOPPED: &str = "the run was stopped before this call";
 pub const UNANSWERED: &str = "the user has not answered yet";

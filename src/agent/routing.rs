@@ -6,11 +6,11 @@ use super::goal::Kind;
 use super::halt::HandBack;
 use super::kit::{LOAD_TOOLS, LoadTools, USE_SKILL, UseSkill};
 use super::prompt;
-use super::run::Run;
+use super::run::{Run, paragraphs};
 use crate::chat::Form;
 use crate::config::Aid;
 use crate::memory::terms::{Terms, stem};
-use crate::protocol::{Call, Status, ToolSpec};
+use crate::protocol::{Call, Event, Reply, Status, ToolSpec};
 use crate::python_json::spaced;
 use crate::tools::Guide;
 use anyhow::{Context, Result, ensure};
@@ -151,11 +151,20 @@ impl Run<'_> {
         goal.tool = Some(tool);
         goal.doubts.extend(is_doubtful.then_some("fit"));
         match self.pursue(goal)? {
-            answer if answer == prompt::NO_TOOL => {
-                self.note(text).and_then(|()| self.pursue(self.goal(text, Kind::Known(Action::Chat)))).map(Some)
-            }
+            answer if answer == prompt::NO_TOOL => self.answer_without_tools(text).map(Some),
             answer => Ok(Some(answer)),
         }
+    }
+
+    /// In a fresh context, since a small model that has refused in this one goes on about its tools.
+    fn answer_without_tools(&mut self, text: &str) -> Result<String> {
+        let question = paragraphs([self.recalled.clone(), format!("Question: {text}")]);
+        let answer = self.ask("read", &question, Form::Text, self.agent.settings.limits.reply_tokens)?;
+        let text = answer.ok_or_else(|| HandBack::stuck("no tool fits the task", "a tool for it"))?;
+        self.note(prompt::ANSWER_ANYWAY)?;
+        self.emit(Event::Text { text: text.clone() })?;
+        self.emit(Event::Reply(Reply { text: text.clone(), ..Reply::default() }))?;
+        Ok(text)
     }
 
     /// Gives the result's text, or hands the task back with it.

@@ -76,10 +76,19 @@ pub fn run(setup: &Setup, args: &EvalArgs) -> Result<()> {
             let unrelated = Some(scores.unrelated_queries)
                 .filter(|count| *count > 0)
                 .map(|count| format!("{:.3} of {count}", scores.false_recall));
-            row![name, scores.queries, both, keywords, meaning, recalled, unrelated.unwrap_or_default()]
+            row![
+                name,
+                scores.queries,
+                both,
+                keywords,
+                meaning,
+                recalled,
+                unrelated.unwrap_or_default(),
+                format!("{:.1}", scores.search_ms)
+            ]
         };
         print::listing(
-            row!["SET", "QUERIES", "RECALL@5", "KEYWORDS", "MEANING", "RECALLED", "FALSE RECALL"],
+            row!["SET", "QUERIES", "RECALL@5", "KEYWORDS", "MEANING", "RECALLED", "FALSE RECALL", "MS"],
             groups.iter().map(row),
             "",
         )?;

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap};
+use std::time::Instant;
 
 pub const BUILT_IN: &str = include_str!("../../evals/recall.jsonl");
 const VERSION: u64 = 1;
@@ -37,6 +38,8 @@ pub struct Scores {
     pub unrelated_queries: usize,
     /// The share of those that recall anything.
     pub false_recall: f64,
+    /// The mean time to recall, once the query is embedded.
+    pub search_ms: f64,
 }
 
 fn id_text(id: &Value) -> String {
@@ -115,13 +118,15 @@ impl Suite {
                 found(Method::Keywords)?,
                 if memory.embedder.is_some() { found(Method::Meaning)? } else { 0.0 },
             ];
-            let (recalled, set) =
-                (memory.recall(&query, Kind::Memory, workspace, TOP)?, case.set.as_deref().unwrap_or("all"));
+            let started = Instant::now();
+            let recalled = memory.recall(&query, Kind::Memory, workspace, TOP)?;
+            let (elapsed, set) = (started.elapsed(), case.set.as_deref().unwrap_or("all"));
             for name in [set.into()]
                 .into_iter()
                 .chain(case.kind.iter().filter(|_| !relevant.is_empty()).map(|kind| format!("{set}/{kind}")))
             {
                 let sums = groups.entry(name).or_default();
+                sums.search_ms += elapsed.as_secs_f64() * 1e3;
                 if relevant.is_empty() {
                     sums.unrelated_queries += 1;
                     sums.false_recall += f64::from(!recalled.is_empty());
@@ -139,6 +144,7 @@ impl Suite {
                 .into_iter()
                 .for_each(|sum| mean(sum, scores.queries));
             mean(&mut scores.false_recall, scores.unrelated_queries);
+            mean(&mut scores.search_ms, scores.queries + scores.unrelated_queries);
         }
         Ok(groups)
     }
