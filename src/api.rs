@@ -67,10 +67,7 @@ impl Tool {
     ) -> Self {
         let call =
             move |arguments: &Value, _: &AtomicBool| function(A::deserialize(arguments)?).map_err(anyhow::Error::msg);
-        let mut spec = ToolSpec { description: description.into(), ..spec_of::<A>(name) };
-        if spec.parameters["properties"].is_null() {
-            spec.parameters["properties"] = serde_json::json!({});
-        }
+        let spec = ToolSpec { description: description.into(), ..spec_of::<A>(name) };
         Self(External { spec, needs: Allow::Read, fallback: None, call: Arc::new(call) })
     }
 

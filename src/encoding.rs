@@ -34,6 +34,11 @@ impl TextForm {
         self.encoding.name()
     }
 
+    /// Whether only statistics speak for it.
+    pub fn is_guessed(self) -> bool {
+        self.encoding != UTF_8 && !self.is_utf16()
+    }
+
     pub fn is_utf16(self) -> bool {
         [UTF_16LE, UTF_16BE].contains(&self.encoding)
     }
@@ -85,7 +90,7 @@ fn is_mostly_utf8(bytes: &[u8]) -> bool {
         (chunk.valid().chars().filter(|letter| !letter.is_ascii()).count(), usize::from(!chunk.invalid().is_empty()))
     });
     let (wide, invalid) = chunks.fold((0, 0), |sum, counts| (sum.0 + counts.0, sum.1 + counts.1));
-    wide >= invalid * 4
+    wide >= invalid * 4 || wide >= invalid && legacy(bytes) == WINDOWS_1252
 }
 
 fn legacy(bytes: &[u8]) -> &'static Encoding {
@@ -94,13 +99,23 @@ fn legacy(bytes: &[u8]) -> &'static Encoding {
         detector.feed(&bytes[..bytes.len().min(1 << 20)], false);
         return detector.guess(None, chardetng::Utf8Detection::Deny);
     }
-    // Chinese comes in pairs of bytes, apart from Latin letters. Accents come singly, or inside a word.
-    let words = || bytes.split(|byte| byte.is_ascii() && !byte.is_ascii_alphabetic());
-    let is_chinese = |word: &[u8]| {
-        word.len() >= 2 && word.iter().all(|byte| !byte.is_ascii())
-            || word.split(u8::is_ascii).any(|run| run.len() >= 4)
-    };
-    if words().any(is_chinese) && GBK.decode_without_bom_handling_and_without_replacement(bytes).is_some() {
+    // Common Chinese characters are pairs that, read as accents, would be capitals or signs in the middle of a word.
+    let (mut votes, mut start) = (0, 0);
+    for run in bytes.chunk_by(|one, other| one.is_ascii() == other.is_ascii()) {
+        let is_capital =
+            |index: Option<usize>| index.and_then(|index| bytes.get(index)).is_some_and(u8::is_ascii_uppercase);
+        let in_capitals = is_capital(usize::checked_sub(start, 1)) && is_capital(Some(start + run.len()));
+        let is_chinese = run.len() >= 4 || !in_capitals && matches!(run, [0xa1..=0xd7, 0xa1..=0xff]);
+        votes += if run[0].is_ascii() {
+            0
+        } else if is_chinese {
+            run.len() as isize
+        } else {
+            -2
+        };
+        start += run.len();
+    }
+    if votes > 0 && GBK.decode_without_bom_handling_and_without_replacement(bytes).is_some() {
         GBK
     } else {
         WINDOWS_1252
@@ -113,6 +128,9 @@ fn each_form_is_told_and_written_back_as_it_was() {
     for (text, encoding, has_mark) in [
         ("größe = 1\n", WINDOWS_1252, false),
         ("été à Genève", WINDOWS_1252, false),
+        ("Hyvää päivää\nää\n", WINDOWS_1252, false),
+        ("AÇÃO", WINDOWS_1252, false),
+        ("id是1", GBK, false),
         ("名称=测试\r\n", GBK, false),
         (&long, GBK, false),
         ("é 中 🦀", UTF_8, true),
@@ -127,5 +145,6 @@ fn each_form_is_told_and_written_back_as_it_was() {
             (Some(form), text, text)
         );
     }
+    assert_eq!(TextForm::sniff(b"caf\xc3\xa9 \xff."), Some(TextForm::UTF_8));
     assert_eq!(TextForm::sniff(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), None);
 }

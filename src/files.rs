@@ -75,6 +75,12 @@ pub fn replace(path: &Path, mode: u32, fill: impl FnOnce(&mut std::fs::File) -> 
         // Only root can give a file away, and then must.
         let _ = std::os::unix::fs::fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
         file.as_file().set_permissions(old.permissions())?;
+        // An access control list is one of these. Without it, its mask would become the group's rights.
+        for name in xattr::list_deref(path).into_iter().flatten().filter(|name| name != "security.capability") {
+            if let Ok(Some(value)) = xattr::get_deref(path, &name) {
+                let _ = xattr::FileExt::set_xattr(file.as_file(), &name, &value);
+            }
+        }
     }
     fill(file.as_file_mut())?;
     file.as_file().sync_all()?;

@@ -12,8 +12,17 @@ use std::process::{Command, Stdio};
 const VERSION: u64 = 1;
 const NICKNAMES: [&str; 8] =
     ["@reboot", "@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually"];
-/// They say where our state is, and cron does not pass them on.
-const LOCATING: [&str; 4] = ["SCONCE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"];
+/// They say where our state is and whether the network may be used, and cron does not pass them on.
+const LOCATING: [&str; 8] = [
+    "SCONCE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CACHE_HOME",
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HF_HUB_OFFLINE",
+    "SCONCE_OFFLINE",
+];
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schedule {

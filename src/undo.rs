@@ -7,8 +7,10 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -58,16 +60,22 @@ struct Step {
     before: State,
     /// Nothing, until the tool has ended.
     after: Option<State>,
+    /// The permissions of a folder that was there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    folder_mode: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Record {
     version: u64,
-    workspace: PathBuf,
+    workspace: String,
     task: String,
     steps: Vec<Step>,
     /// What commands and other tools changed, and what was too large to copy.
     uncovered: BTreeSet<String>,
+    /// The bytes of each name that is written with escapes, which can't be told once the file is gone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    escaped: BTreeMap<String, Vec<u8>>,
 }
 
 /// One task's changes.
@@ -91,10 +99,11 @@ impl Turn {
     pub fn new(folder: PathBuf, workspace: &Workspace, task: &str) -> Self {
         let record = Record {
             version: VERSION,
-            workspace: workspace.root().into(),
+            workspace: workspace.root().to_string_lossy().into(),
             task: task.into(),
             steps: Vec::new(),
             uncovered: BTreeSet::new(),
+            escaped: BTreeMap::new(),
         };
         Self {
             file: folder.join(format!("{}.json", Timestamp::now().strftime("%Y%m%d-%H%M%S%.9f"))),
@@ -117,7 +126,7 @@ impl Turn {
         records.sort_by(|one, other| other.file_name().cmp(&one.file_name()));
         for file in records {
             let record: Record = files::read_versioned(&file, VERSION)?;
-            if record.workspace == workspace.root() {
+            if record.workspace == workspace.root().to_string_lossy() {
                 return Ok(Some(Self { file, record, workspace: workspace.clone() }));
             }
         }
@@ -125,11 +134,18 @@ impl Turn {
     }
 
     fn place(&self, name: &str) -> PathBuf {
-        self.workspace.root().join(self.workspace.unescape(name))
+        let known = self.record.escaped.get(name).map(|bytes| OsStr::from_bytes(bytes).into());
+        self.workspace.root().join(known.unwrap_or_else(|| self.workspace.unescape(name)))
     }
 
     /// Before a tool changes `names`, or with `is_move` moves the first to the second.
     pub fn prepare(&mut self, names: &[String], is_move: bool) -> Result<()> {
+        for name in names {
+            let real = self.workspace.unescape(name);
+            self.record
+                .escaped
+                .extend((real != Path::new(name)).then(|| (name.clone(), real.as_os_str().as_bytes().into())));
+        }
         for name in &names[usize::from(is_move).min(names.len())..] {
             let mut missing: Vec<_> = Path::new(name)
                 .ancestors()
@@ -143,6 +159,7 @@ impl Turn {
                 from: None,
                 before: State::Absent,
                 after: None,
+                folder_mode: None,
             }));
             let before = State::of(&self.place(name))?;
             if matches!(before, State::Large { .. } | State::Other) {
@@ -156,6 +173,12 @@ impl Turn {
             self.record.steps.push(Step {
                 path: name.clone(),
                 from: is_move.then(|| names[0].clone()),
+                folder_mode: self
+                    .place(name)
+                    .metadata()
+                    .ok()
+                    .filter(|_| before == State::Folder)
+                    .map(|status| status.mode() & 0o7777),
                 before,
                 after: None,
             });
@@ -236,7 +259,10 @@ impl Turn {
             // It stays if something else has been put in it.
             (_, State::Absent) if now == State::Folder => _ = fs::remove_dir(path),
             (_, State::Absent) => fs::remove_file(path)?,
-            (_, State::Folder) => fs::create_dir(path)?,
+            (_, State::Folder) => {
+                fs::create_dir(&path)?;
+                step.folder_mode.map_or(Ok(()), |mode| fs::set_permissions(path, fs::Permissions::from_mode(mode)))?;
+            }
             (_, State::Link(target)) => std::os::unix::fs::symlink(target, path)?,
             (_, State::Large { .. } | State::Other) => return Ok(false),
             (_, State::File { sha256, mode }) => {

@@ -180,3 +180,44 @@ fn control_characters_cannot_rewrite_the_terminal() {
         output.stderr
     );
 }
+
+#[test]
+fn a_rule_holds_against_wrappers_new_paths_and_links() {
+    let place = Place::new();
+    ["a.c", "conf/prod", "t.sh"].iter().for_each(|name| place.write(name, "# kiwi\n"));
+    let configure = |rules: &str| place.write("../home/config.toml", format!("rule = [{rules}]"));
+    configure(r#"{action = "allow", command = "find"}, {action = "allow", command = "sh t.sh"}"#);
+    assert_eq!(
+        place.statuses(&[], ["find . -name a.c", "find . -exec rm '{}' +", "sh t.sh"].map(shell)),
+        "ok denied ok"
+    );
+    configure(r#"{action = "deny", path = ".", access = "write"}"#);
+    assert_eq!(place.statuses(ALL, [write("a.c", "x"), shell("ls -l")]), "denied ok");
+    configure(r#"{action = "deny", path = "generated", access = "write"}, {action = "deny", tool = "delete-file"}"#);
+    assert_eq!(place.statuses(ALL, ["mkdir -p generated/x", "echo generated"].map(shell)), "denied ok");
+
+    std::os::unix::fs::symlink("conf/prod", place.path(".env")).unwrap();
+    for words in [&["init", "-q"][..], &["config", "core.hooksPath", "scripts/hooks"]] {
+        assert!(std::process::Command::new("git").args(words).current_dir(place.path("")).status().unwrap().success());
+    }
+    let script = Script::new([
+        write("conf/prod", "x"),
+        write("scripts/hooks/pre-commit", "x"),
+        call("grep", json!({"pattern": "k.wi", "path": "conf"})),
+    ]);
+    let run = finish(&mut place.following(&script, ALL));
+    assert!(
+        run.results()[..2].iter().all(|result| result.starts_with("denied")) && !run.stdout.contains("kiwi"),
+        "{}",
+        run.stdout
+    );
+    assert!(run.stderr.contains("`delete-file`, which does not exist"));
+}
+
+#[test]
+fn undo_does_not_pass_silently_over_a_command_whose_effect_is_unseen() {
+    let place = Place::new();
+    [(".gitignore", "data/\n"), ("data/db", "x")].iter().for_each(|(name, text)| place.write(name, text));
+    assert_eq!(place.statuses(ALL, [write("a", "1"), shell("rm data/db")]), "ok ok");
+    assert!(place.run(&["undo"]).stderr.contains("rm data/db") && place.path("a").exists());
+}

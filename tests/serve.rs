@@ -190,6 +190,21 @@ fn the_agent_runs_against_it() {
 }
 
 #[test]
+fn repetitive_data_is_whole_and_an_untidy_history_goes_on() {
+    let server = Server::start(&[]);
+    let zeros = json!({"type": "array", "items": {"const": 0}, "minItems": 120, "maxItems": 120});
+    let messages = json!([
+        {"role": "user", "content": "Weather?"},
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "weather", "arguments": "{\"city\": \"Par"}}]},
+        {"role": "tool", "tool_call_id": "1", "content": "That is not JSON."},
+    ]);
+    let format = json!({"type": "json_schema", "json_schema": {"schema": zeros}});
+    let reply = server.post(CHAT, &json!({"messages": messages, "max_tokens": -1, "response_format": format}));
+    let text = reply["choices"][0]["message"]["content"].as_str().unwrap();
+    assert_eq!(serde_json::from_str::<Vec<u8>>(text).unwrap(), [0; 120]);
+}
+
+#[test]
 fn strangers_and_bad_requests_are_refused_in_the_protocol_s_shape() {
     Place::new().run(&["serve", "--host", "0.0.0.0"]).assert_one_error("needs a key");
     let (open, locked) = (Server::start(&["--ctx", "64"]), Server::start(&["--api-key", "k"]));
@@ -216,12 +231,13 @@ fn strangers_and_bad_requests_are_refused_in_the_protocol_s_shape() {
         (keys.map(|header| status(&locked, "/v1/models", header)), status(&locked, "/health", keys[3])),
         ([200, 200, 401, 401], 200)
     );
-    let broken_tool = json!([{"function": {"name": "zip", "parameters": {"properties": {"a": {"pattern": "("}}}}}]);
+    let broken_tool = json!([{"function": {"name": "zip", "parameters": {"properties": {"a": {"type": "text"}}}}}]);
     for (more, expected) in [
         (json!({"messages": []}), "must end with"),
         (json!({"temperature": "hot"}), "`temperature` is wrong"),
         (json!({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}), "only text"),
         (json!({"tools": broken_tool}), "`zip`"),
+        (json!({"functions": []}), "use `tools`"),
         (json!({"tool_choice": "required"}), "`tool_choice`"),
         (with(&asking(&"word ".repeat(99)), json!({"stream": true})), "context_length_exceeded"),
     ] {

@@ -101,8 +101,11 @@ fn awkward_files_get_bounded_useful_results_and_survive_an_edit() {
                 .all(|result| result.contains(shown))
         );
         assert_eq!(std::fs::read(&path).unwrap(), b"b");
-        place.run(&["undo"]).success();
-        assert_eq!(std::fs::read(&path).unwrap(), b"a");
+        assert_eq!(place.statuses(EDIT, [call("delete_file", json!({"path": shown}))]), "ok");
+        for restored in [b"b", b"a"] {
+            place.run(&["undo"]).success();
+            assert_eq!(std::fs::read(&path).unwrap(), restored);
+        }
     }
 }
 
@@ -120,7 +123,29 @@ fn a_file_that_changed_since_it_was_read_is_not_overwritten() {
     assert_eq!(place.read("f"), "the user's\n");
     std::thread::sleep(std::time::Duration::from_millis(50));
     place.write("f", "theirs again\n");
-    assert_eq!(place.statuses(&["--allow", "edit", "--resume", "last"], [write("f", "new")]), "error");
+    let resumed = ["--allow", "edit", "--resume", "last"];
+    let past_the_end = call("read_file", json!({"path": "f", "start": 50}));
+    assert_eq!(
+        place.statuses(&resumed, [write("f", "new"), past_the_end.clone(), write("f", "new")]),
+        "error error error"
+    );
+    let script = Script::new([past_the_end, call("move_file", json!({"path": "f", "to": "g"})), write("g", "new")]);
+    assert!(finish(&mut place.following(&script, &resumed)).results()[2].contains("has changed since it was read"));
+}
+
+#[test]
+fn replacing_everywhere_keeps_longer_words_and_attributes_and_names_what_it_left() {
+    let place = Place::new();
+    ["a", "locked"].iter().for_each(|name| place.write(name, "für r\n"));
+    std::fs::set_permissions(place.path("locked"), PermissionsExt::from_mode(0o444)).unwrap();
+    // Not every file system has them.
+    let attribute = || xattr::get(place.path("a"), "user.origin").ok().flatten();
+    let before = xattr::set(place.path("a"), "user.origin", b"x").ok().and_then(|()| attribute());
+    let results = place.results(EDIT, [call("replace_all", json!({"old": "r", "new": "X"}))]);
+    assert!(
+        results[0].contains("locked is read-only") && place.read("a") == "für X\n" && attribute() == before,
+        "{results:?}"
+    );
 }
 
 #[test]

@@ -5,12 +5,13 @@ use super::kit::{LOAD_TOOLS, USE_SKILL};
 use super::ledger::Entry;
 use super::prompt;
 use super::run::Run;
-use crate::config::Allow;
+use crate::config::{Allow, Touch};
 use crate::policy::{Decision, Proposal, SHELL};
 use crate::protocol::{Call, Event, Status, ToolResult};
 use crate::tools::{Action, Work};
 use crate::undo::Turn;
 use anyhow::Result;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A call that has been announced, with its work, or else the result that it has without any.
@@ -101,12 +102,20 @@ impl Run<'_> {
     fn clear(&mut self, cleared: &mut Cleared, action: Action) -> Result<()> {
         let (id, entry) = (&cleared.id, &mut cleared.entry);
         (entry.stamp, entry.preview, cleared.changes) = (action.stamp, action.preview, action.changes);
-        if let Some(text) = entry.preview.clone() {
-            self.emit(Event::Preview { id: id.clone(), text })?;
-        }
         let (sandbox, command) =
             (self.environment().sandbox.clone(), entry.call.text("command").filter(|_| entry.call.name == SHELL));
         let proposal = Proposal { tool: &entry.call.name, needs: action.needs, paths: &action.touches, command };
+        // A diff would copy a secret into the journal.
+        let shows_secret = |(path, _): &(PathBuf, Touch)| sandbox.rules.guards(&entry.call.name, path, Touch::Read);
+        if action.needs == Allow::Edit
+            && action.touches.iter().any(shows_secret)
+            && self.agent.policy.refuses(&proposal, &sandbox)
+        {
+            entry.preview = None;
+        }
+        if let Some(text) = entry.preview.clone() {
+            self.emit(Event::Preview { id: id.clone(), text })?;
+        }
         let Decision { approved, denial } = self.agent.policy.judge(&proposal, &sandbox);
         if let Some(approved) = approved {
             self.emit(Event::Approval { id: id.clone(), approved })?;
@@ -131,8 +140,11 @@ impl Run<'_> {
             }
             let ((), changed) =
                 self.tracker.watch(workspace, &paths, || run(std::slice::from_mut(&mut cleared), self.stop));
+            // Ignored files, and all outside the workspace, are not watched.
+            let unseen = [format!("whatever {} did", cleared.entry.call.describe(80))];
+            let uncovered = if changed.is_empty() { &unseen[..] } else { &changed };
             // The change is made, and an unconfirmed step is merely one that undo refuses.
-            let _ = log.confirm(if paths.is_empty() { &changed } else { &[] });
+            let _ = log.confirm(if paths.is_empty() { uncovered } else { &[] });
             cleared.entry.changed = changed;
         }
         self.report(cleared)

@@ -11,6 +11,9 @@ use crate::protocol::{Call, Event, Outcome, Status, ToolResult, ToolSpec};
 use anyhow::Result;
 use std::collections::VecDeque;
 
+/// After one of these succeeds, the model knows the file as it then is.
+const SHOWING: [&str; 3] = ["read_file", "write_file", "edit_file"];
+
 /// A call of an unfinished task.
 pub struct Earlier {
     id: String,
@@ -58,14 +61,17 @@ impl Agent {
         match event {
             Event::ToolCall { id, call } => {
                 self.calls += 1;
-                if let Some(path) = call.text("path").filter(|_| call.name == "read_file") {
-                    self.toolbox.environment.note_read_before(path, self.journal.left_at);
-                }
                 self.earlier.push(Earlier { id: id.clone(), call: call.clone(), result: None });
             }
             Event::ToolResult { id, result } if result.content != prompt::UNKNOWN_RESULT => {
                 let Some(earlier) = self.earlier.iter_mut().rfind(|earlier| earlier.id == *id) else { return };
                 earlier.result = Some(result.clone());
+                let has_seen = result.status == Status::Ok && SHOWING.contains(&earlier.call.name.as_str());
+                if let Some((path, time)) =
+                    earlier.call.text("path").zip(self.journal.result_times.get(id)).filter(|_| has_seen)
+                {
+                    self.toolbox.environment.note_read_before(path, *time);
+                }
                 let specs = result
                     .content
                     .lines()

@@ -191,7 +191,8 @@ impl Run<'_> {
             format!("{body}\n{request}")
         };
         let kind = self.triage(text.trim())?;
-        self.note(prompt::task(text.trim()))?;
+        let is_enough = !self.agent.has(Aid::Narrowing) && !body.contains("$ARGUMENTS");
+        self.note(prompt::task(&if is_enough { format!("Follow that skill. {request}") } else { text.trim().into() }))?;
         self.pursue(self.goal(text.trim(), kind))
     }
 

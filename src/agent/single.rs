@@ -20,10 +20,13 @@ const STEM_CHARACTERS: usize = 4;
 
 /// Which way a doubt is settled.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Leaning {
+pub enum Leaning<'a> {
     Refuse,
     /// In a conversation, whose tools were chosen for it, a missed call is the worse mistake.
-    Call,
+    /// Values may also come from its instructions.
+    Call {
+        instructions: &'a str,
+    },
 }
 
 /// `conversation` declares the tools that `constraints` offers, and ends with the `request`.
@@ -43,10 +46,17 @@ pub fn reply(
         return Ok((reply, usage));
     }
     let (written, mut is_grounded) = (reply.calls.clone(), true);
-    for call in &mut reply.calls {
+    let known = match leaning {
+        Leaning::Refuse => request.to_lowercase(),
+        Leaning::Call { instructions } => format!("{instructions}\n{request}").to_lowercase(),
+    };
+    for (call, whole) in reply.calls.iter_mut().zip(&written) {
         if let Some(tool) = constraints.tools.iter().find(|tool| tool.name == call.name) {
-            is_grounded &= ground(call, tool, &request.to_lowercase())
-                || leaning == Leaning::Call && shows_arguments(request, call);
+            is_grounded &= ground(call, tool, &known) || leaning != Leaning::Refuse && shows_arguments(&known, call);
+            // A schema can also require an argument from afar, as through a reference.
+            if crate::tools::validate(tool, call).is_err() {
+                *call = whole.clone();
+            }
         }
     }
     if !is_grounded {
@@ -76,6 +86,12 @@ fn ground(call: &mut Call, tool: &ToolSpec, request: &str) -> bool {
         is_foreign || is_required(name) || shows_value(request, value) || shows_word(request, name)
     });
     shows_word(request, &tool.name) && arguments.values().all(|value| shows_value(request, value))
+}
+
+/// As `shows_arguments`, but a call that has none counts if the request names its tool.
+pub fn shows_call(request: &str, call: &Call) -> bool {
+    let is_bare = call.arguments.as_object().is_some_and(serde_json::Map::is_empty);
+    shows_arguments(request, call) || is_bare && shows_word(&request.to_lowercase(), &call.name)
 }
 
 /// Whether none of the call's values seems made up.

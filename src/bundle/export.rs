@@ -62,7 +62,13 @@ pub fn export(target: &Path, home: &Home, contents: &Contents, reporter: &dyn Re
         entries.push(("bin/sconce".into(), Source::File(std::env::current_exe()?)));
     }
     entries.iter().try_for_each(|(name, _)| manifest::check_name(name))?;
-    let written = files::replace(&std::path::absolute(target)?, 0o666, |file| write(file, &entries, reporter));
+    let real = target.canonicalize().or_else(|_| std::path::absolute(target))?;
+    anyhow::ensure!(
+        real.is_file() || !real.exists(),
+        "{} is not an ordinary file; give a file's path",
+        target.display()
+    );
+    let written = files::replace(&real, 0o666, |file| write(file, &entries, reporter));
     reporter.end();
     written.with_context(|| format!("can't write {}", target.display()))
 }
@@ -112,9 +118,10 @@ fn config_files(home: &Home, contents: &Contents, reporter: &dyn Reporter) -> Re
                             })
                     })
                 };
+                let is_remote = !settings["endpoint"].is_null();
                 let is_kept = |key: &String, value: &mut Value| {
                     *value != ""
-                        && (!key.ends_with("model") || is_carried(value))
+                        && (!key.ends_with("model") || is_carried(value) || is_remote && key == "model")
                         && !["system", "threads", "device", "sandbox_read", "sandbox_write"].contains(&key.as_str())
                 };
                 settings.as_object_mut().into_iter().for_each(|settings| settings.retain(is_kept));
@@ -130,7 +137,13 @@ fn config_files(home: &Home, contents: &Contents, reporter: &dyn Reporter) -> Re
                 removed.push(name);
                 continue;
             }
-            _ => Source::File(path),
+            _ => {
+                // A guess must not change what the user wrote, so this is only said.
+                if files::read_text(&path).is_ok_and(|text| crate::memory::secrets::holds_one(&text)) {
+                    reporter.note(&format!("{name} goes in as it is, and seems to hold a password or a key"));
+                }
+                Source::File(path)
+            }
         };
         entries.push((format!("config/{name}"), source));
     }

@@ -92,30 +92,46 @@ fn unpack(file: &File, staging: &Path, reporter: &dyn Reporter) -> Result<Manife
 fn install(manifest: &Manifest, staging: &Path, home: &Home, replaces: bool, reporter: &dyn Reporter) -> Result<()> {
     // Settings come last, since they may name a model.
     let (settings, data): (Vec<_>, Vec<_>) = manifest.iter().partition(|(name, _)| name.starts_with("config/"));
-    let mut links: Vec<(PathBuf, PathBuf)> = Vec::new();
+    let (mut links, mut moves) = (Vec::<(PathBuf, PathBuf)>::new(), Vec::new());
     for (name, hash) in data.into_iter().chain(settings).filter(|(name, _)| *name != ABOUT && !name.starts_with("bin/"))
     {
         let target = name
             .strip_prefix("config/")
             .map_or_else(|| home.data_folder().join(name), |name| home.config_folder().join(name));
-        let (source, folder) = (staging.join(name), target.parent().context("it has no folder")?);
+        let folder = target.parent().context("it has no folder")?;
         if folder.extension().is_some_and(|kind| kind == PARTS) && name.contains("-00001-of-") {
             links.push((target.strip_prefix(folder.parent().unwrap_or(folder))?.into(), folder.with_extension("gguf")));
         }
+        let in_the_way = || {
+            format!("nothing was installed, since {} can't be written; mend that, and import again", target.display())
+        };
         match File::open(&target).and_then(|file| files::digest(Sha256::new(), file)) {
-            Ok(present) if present == *hash => continue,
+            Ok(present) if present == *hash => {}
             Ok(_) if !replaces => {
                 reporter.note(&format!("Kept your {}, which differs; --replace takes the bundle's", target.display()))
             }
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error).with_context(in_the_way),
             _ => {
-                // The config folder may be on another file system.
-                let moved = fs::create_dir_all(folder)
-                    .and_then(|()| fs::rename(&source, &target))
-                    .or_else(|_| files::copy_atomically(&source, &target));
-                moved.with_context(|| format!("can't write {}; mend that, and import again", target.display()))?;
-                reporter.note(&format!("Installed {}", target.display()));
+                folder
+                    .ancestors()
+                    .find(|folder| folder.exists())
+                    .map(tempfile::tempfile_in)
+                    .transpose()
+                    .with_context(in_the_way)?;
+                moves.push((staging.join(name), target));
             }
         }
+    }
+    for (source, target) in moves {
+        target.metadata().map_or(Ok(()), |old| fs::set_permissions(&source, old.permissions()))?;
+        // The config folder may be on another file system.
+        let moved = target
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::rename(&source, &target))
+            .or_else(|_| files::copy_atomically(&source, &target));
+        moved.with_context(|| format!("can't write {}; mend that, and import again", target.display()))?;
+        reporter.note(&format!("Installed {}", target.display()));
     }
     links
         .iter()

@@ -30,6 +30,8 @@ pub struct LocalConversation {
     identity: Option<Arc<Transcript>>,
     /// By their instructions.
     briefs: HashMap<String, (Turns, Arc<Transcript>)>,
+    /// Whether a reply that only repeats itself is cut short.
+    pub ends_loops: bool,
 }
 
 pub struct Rehearsal {
@@ -41,7 +43,17 @@ pub struct Rehearsal {
 impl LocalConversation {
     pub(super) fn new(model: LocalModel, sampling: Sampling, declared: Vec<CallRules>, turns: Turns) -> Self {
         let (sampler, (quoted_results, identity, briefs)) = (Sampler::new(sampling), Default::default());
-        Self { model, sampler, declared, preamble: turns.clone(), turns, quoted_results, identity, briefs }
+        Self {
+            model,
+            sampler,
+            declared,
+            preamble: turns.clone(),
+            turns,
+            quoted_results,
+            identity,
+            briefs,
+            ends_loops: true,
+        }
     }
 
     /// Does the work of writing `reply`, as if the model chose each of its tokens. For benchmarks.
@@ -123,7 +135,7 @@ impl LocalConversation {
             transcript: self.identity.as_ref(),
             hints: &self.quoted_results,
             script,
-            ends_loops: true,
+            ends_loops: self.ends_loops,
             favoured_start,
             ..plain
         };

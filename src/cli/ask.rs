@@ -72,3 +72,12 @@ fn consent(answer: &str) -> Consent {
         _ => Consent::No(answer.into()),
     }
 }
+
+#[test]
+fn only_a_plain_yes_approves_and_other_words_are_a_note() {
+    let no = |note: &str| Consent::No(note.into());
+    assert_eq!(
+        ["Y", "always", "", "no, use tabs", "yes but not that file", "a copy instead"].map(consent),
+        [Consent::Yes, Consent::Always, no(""), no("use tabs"), no("yes but not that file"), no("a copy instead")]
+    );
+}

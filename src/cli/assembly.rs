@@ -57,7 +57,13 @@ pub fn read_system_prompt(path: &Path) -> Result<String> {
 }
 
 /// Nothing, unless the user has named one.
-pub fn endpoint(setup: &Setup, args: &EndpointArgs, model: &ModelArgs, name: Option<&str>) -> Result<Option<Endpoint>> {
+pub fn endpoint(
+    setup: &Setup,
+    args: &EndpointArgs,
+    model: &ModelArgs,
+    name: Option<&str>,
+    reasoning_tokens: usize,
+) -> Result<Option<Endpoint>> {
     let config = &setup.config;
     let Some(address) = args.endpoint.clone().or(config.endpoint.clone()).filter(|address| !address.is_empty()) else {
         return Ok(None);
@@ -74,6 +80,7 @@ pub fn endpoint(setup: &Setup, args: &EndpointArgs, model: &ModelArgs, name: Opt
         tools: args.endpoint_tools.or(config.endpoint_tools).unwrap_or_default(),
         model: name.map(Into::into).or(config.model.clone().filter(|_| config.endpoint.is_some())),
         context: number(model.runtime.ctx, config.ctx),
+        reasoning_tokens,
     };
     Endpoint::connect(options).map(Some)
 }
@@ -92,7 +99,8 @@ impl Loaded {
 
     fn alone(setup: &Setup, args: &HarnessArgs, name: Option<&str>) -> Result<Self> {
         let (name, model, local, usual, scaffolding): (_, Rc<dyn ChatModel>, _, _, _) =
-            match endpoint(setup, &args.endpoint, &args.model, name)? {
+            match endpoint(setup, &args.endpoint, &args.model, name, chat_options(setup, &args.chat).reasoning_tokens)?
+            {
                 Some(endpoint) => {
                     let scaffolding = scaffolding(
                         setup,

@@ -15,7 +15,7 @@ pub fn run(setup: &Setup, command: BundleCommand) -> Result<()> {
         BundleCommand::Import { file, replace } => bundle::import(&file, &setup.home, replace, bars),
         BundleCommand::Export { file, model, binary, network } => {
             let mut names = model.iter().map(|name| ModelName::parse(name)).collect::<Result<Vec<_>>>()?;
-            if names.is_empty() {
+            if names.is_empty() && setup.config.endpoint.is_none() {
                 names.push(setup.model_name(None, &network, None)?);
                 for other in [&setup.config.draft_model, &setup.config.final_model].into_iter().flatten() {
                     names.push(ModelName::parse(other)?);

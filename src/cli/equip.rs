@@ -39,6 +39,18 @@ pub fn kit(setup: &Setup, workspace: &Workspace, server_files: &[PathBuf]) -> Re
     {
         warn(anyhow!("the fallback of the tool `{}` does not exist", tool.spec.name));
     }
+    // A server's tools may be absent only for now.
+    let is_name = |text: &&String| !text.contains(['*', '?', '[', '{']) && !text.contains("__");
+    for name in setup.config.rule.iter().filter_map(|rule| Some(&rule.tool.as_ref()?.text)).filter(is_name) {
+        if !kit.is_taken(&name.to_lowercase()) && !kit.is_taken(name) {
+            warn(anyhow!("a rule is for the tool `{name}`, which does not exist"));
+        }
+    }
+    for role in &kit.guides.roles {
+        for name in role.tools.iter().flatten().filter(|name| !kit.is_taken(name)) {
+            warn(anyhow!("the role `{}` goes without the tool `{name}`, which does not exist", role.name));
+        }
+    }
     kit.programs.extend(setup.config.tool.iter().flat_map(|tool| code_of(tool.words(), root)));
     Ok(kit)
 }

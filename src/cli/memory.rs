@@ -76,7 +76,7 @@ fn scope(folder: &Path) -> Result<String> {
 
 impl ScopeArgs {
     fn scope(&self) -> Result<Option<String>> {
-        self.workspace.as_deref().map(scope).transpose()
+        self.workspace.as_deref().or(self.here.then_some(Path::new("."))).map(scope).transpose()
     }
 }
 
@@ -129,6 +129,13 @@ pub fn run(setup: &Setup, command: MemoryCommand) -> Result<()> {
         MemoryCommand::Forget { what } => forget(&plain()?, &what, &setup.sessions()),
         MemoryCommand::Export { file } => match file.filter(|file| file != "-") {
             None => print::out(&plain()?.export()?),
+            Some(file)
+                if file
+                    .canonicalize()
+                    .is_ok_and(|real| setup.home.memory().canonicalize().is_ok_and(|own| own == real)) =>
+            {
+                anyhow::bail!("{} is the memory itself; export to another file", file.display())
+            }
             Some(file) => files::write_privately(&std::path::absolute(&file)?, plain()?.export()?.as_bytes())
                 .with_context(|| format!("can't write {}", file.display())),
         },

@@ -45,7 +45,7 @@ pub fn undo(
     }
     if !uncovered.is_empty() {
         print::warning(&format!(
-            "undo covers neither commands, nor external tools, nor very large files, so what was done to these stays: {}",
+            "undo covers neither commands, nor external tools, nor very large files, so this stays: {}",
             list(&uncovered)
         ));
     }

@@ -100,9 +100,15 @@ impl Config {
             bail!("{} has version {version}, and this Sconce reads up to {VERSION}; update Sconce", path.display());
         }
         let config: Self = toml::from_str(text).map_err(locate)?;
-        if let Some((number, fault)) = (1..).zip(&config.rule).find_map(|(number, rule)| Some((number, rule.fault()?)))
+        #[derive(Deserialize)]
+        struct Places {
+            rule: Vec<toml::Spanned<toml::Table>>,
+        }
+        if let Some((index, fault)) =
+            config.rule.iter().enumerate().find_map(|(index, rule)| Some((index, rule.fault()?)))
         {
-            bail!("{}, rule {number}: {fault}", path.display());
+            let start = toml::from_str::<Places>(text).map_err(locate)?.rule[index].span().start;
+            bail!("{}, line {}, rule {}: {fault}", path.display(), text[..start].matches('\n').count() + 1, index + 1);
         }
         Ok(table)
     }

@@ -35,9 +35,16 @@ impl TryFrom<String> for Pattern {
             Some((rest, home)) => home.join(rest).to_string_lossy().into(),
             None => text,
         };
+        if text.starts_with('!') {
+            return Err("a pattern can't be negated; name what the rule is for".into());
+        }
         let inside = text.trim_end_matches("/**").trim_end_matches('/');
         let is_anchored = inside.contains('/') || text.ends_with("/**");
-        let glob = if is_anchored { inside.trim_start_matches("./").into() } else { format!("**/{inside}") };
+        let glob = match inside {
+            "" | "." => "**".into(),
+            _ if is_anchored => inside.trim_start_matches("./").into(),
+            _ => format!("**/{inside}"),
+        };
         let glob = GlobBuilder::new(&glob).literal_separator(true).case_insensitive(true).build();
         Ok(Self { matcher: glob.map_err(|error| error.to_string())?.compile_matcher(), text })
     }

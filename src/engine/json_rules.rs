@@ -84,7 +84,7 @@ fn adjust(keywords: &mut Map<String, Value>, rigour: Rigour) {
     }
 }
 
-fn for_each_schema(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
+pub(super) fn for_each_schema(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
     let Value::Object(keywords) = schema else { return };
     visit(keywords);
     for (keyword, value) in keywords {

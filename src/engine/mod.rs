@@ -20,7 +20,7 @@ pub use grammar::Grammars;
 pub use json_rules::literal;
 pub use llguidance::Matcher;
 pub use sampler::Sampler;
-pub use schema::Schema;
+pub use schema::{Schema, modernised};
 pub use syntax::{GEMMA_QUOTE, Syntax, XML_END, XML_QUOTED, XmlValue, is_bare_key, is_xml_safe};
 
 use crate::protocol::{Finish, Sampling, Usage};

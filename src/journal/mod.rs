@@ -15,6 +15,7 @@ use crate::protocol::{Event, Sampling};
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -53,8 +54,8 @@ struct Stamped<E> {
 /// A session that is being written. Its file is created with the first event, and locked.
 pub struct Journal {
     pub header: Header,
-    /// When its last event before this process happened.
-    pub left_at: Timestamp,
+    /// When each call before this process got its result.
+    pub result_times: HashMap<String, Timestamp>,
     path: PathBuf,
     file: Option<File>,
 }
@@ -105,7 +106,7 @@ pub struct Sessions(pub PathBuf);
 
 impl Sessions {
     pub fn create(&self, header: Header) -> Journal {
-        Journal { path: self.path(&header.id), left_at: header.created, header, file: None }
+        Journal { path: self.path(&header.id), result_times: HashMap::new(), header, file: None }
     }
 
     /// Opens a session to go on with it, and returns what has happened so far.
@@ -115,7 +116,7 @@ impl Sessions {
         file.set_len(session.whole_bytes)?;
         Ok((
             Journal {
-                left_at: session.times.last().copied().unwrap_or(session.header.created),
+                result_times: session.result_times(),
                 header: session.header,
                 path: self.path(id),
                 file: Some(file),
@@ -126,6 +127,12 @@ impl Sessions {
 
     pub fn remove(&self, id: &str) -> Result<()> {
         let _lock = self.open_locked(id)?;
+        // A later release may keep more beside it.
+        let text = std::fs::read(self.path(id))?;
+        let header = serde_json::Deserializer::from_slice(&text).into_iter::<serde_json::Value>().next();
+        if let Some(version) = header.and_then(|header| header.ok()?["version"].as_u64()) {
+            files::check_version(version, VERSION).with_context(|| format!("can't remove the session {id}"))?;
+        }
         let folders = [SHELF, UNDO].map(|kind| self.path(id).with_extension(kind));
         let removed = folders.iter().filter(|folder| folder.exists()).try_for_each(std::fs::remove_dir_all);
         removed

@@ -4,6 +4,7 @@ use super::{Header, Stamped, VERSION};
 use crate::protocol::Event;
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
+use std::collections::HashMap;
 use std::path::Path;
 
 pub struct Session {
@@ -48,6 +49,18 @@ impl Session {
             times.push(time.or(times.last().copied()).unwrap_or(header.created));
         }
         Ok(Self { header, events, times, whole_bytes: start as u64 })
+    }
+
+    /// By the call's id.
+    pub(super) fn result_times(&self) -> HashMap<String, Timestamp> {
+        fn id(event: &Event) -> Option<String> {
+            match event {
+                Event::Nested { event, .. } => id(event),
+                Event::ToolResult { id, .. } => Some(id.clone()),
+                _ => None,
+            }
+        }
+        self.events.iter().zip(&self.times).filter_map(|(event, time)| Some((id(event)?, *time))).collect()
     }
 }
 

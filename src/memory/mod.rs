@@ -31,7 +31,7 @@ use std::rc::Rc;
 pub const MOST_CHARACTERS: usize = 2000;
 /// The likest memories, which a new one may supersede.
 const RIVALS: usize = 20;
-const LATEST_RIVALS: i64 = 100;
+const LATEST_RIVALS: i64 = 1000;
 const COLUMNS: &str = "id, text, workspace, created, source, superseded, superseded_by, place";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,8 +93,12 @@ impl Entry {
 
     /// A passage's file, and its place in that.
     pub fn origin(&self) -> Option<String> {
-        let file = Path::new(&self.source).file_name()?.to_string_lossy();
-        self.place.as_ref().map(|place| format!("{file}, {place}"))
+        let path = Path::new(&self.source);
+        // Every folder may have one of these.
+        let is_common =
+            path.file_stem().is_some_and(|stem| ["readme", "index"].iter().any(|name| stem.eq_ignore_ascii_case(name)));
+        let file: PathBuf = path.iter().skip(path.iter().count().saturating_sub(1 + usize::from(is_common))).collect();
+        self.place.as_ref().map(|place| format!("{}, {place}", file.display()))
     }
 
     /// Refuses what can't be a memory.
@@ -152,15 +156,23 @@ impl Memory {
         let (query, vector) = (self.query(&entry.text)?, self.vectors_of(&[&entry.text])?.remove(0));
         self.write(|| {
             let rivals = self.search(&query, Kind::Memory, entry.workspace.as_deref(), Method::Both, RIVALS)?;
-            // Without an embedding model, "I moved to Basel" would not find "I live in Bern".
             let mut rivals: Vec<_> = rivals.into_iter().map(|hit| hit.entry).collect();
+            // Without an embedding model, "I moved to Basel" would not find "I live in Bern".
             rivals.extend(
                 self.select("id IN (SELECT id FROM memory_vectors ORDER BY id DESC LIMIT ?)", [LATEST_RIVALS])?,
             );
             rivals.retain(|old| old.workspace == entry.workspace);
             rivals.sort_by_key(|old| old.id);
             rivals.dedup();
-            if let Some(known) = rivals.iter().find(|old| old.text == entry.text && replaces.is_empty()) {
+            // Said again after its reversal, it is news.
+            let is_contested = |known: &Entry| {
+                rivals
+                    .iter()
+                    .any(|other| other.created > known.created && supersede::replaces(&other.text, &known.text))
+            };
+            if let Some(known) =
+                rivals.iter().find(|old| old.text == entry.text && replaces.is_empty() && !is_contested(old))
+            {
                 return Ok(Added { entry: known.clone(), was_known: true, superseded: Vec::new() });
             }
             let mut superseded = replaces.iter().map(|id| self.memory(*id)).collect::<Result<Vec<_>>>()?;

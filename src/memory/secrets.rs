@@ -3,29 +3,43 @@
 use fancy_regex::Regex;
 use std::sync::LazyLock;
 
-static PATTERNS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
-    let named = |names: &str, value: &str| {
+/// `\b` would see no boundary beside a Chinese character.
+const START: &str = "(?<![A-Za-z0-9])";
+const END: &str = "(?![A-Za-z0-9])";
+const PASSWORD: &str = r"pass(?:word|phrase|wd|code)|_pass\b|_pwd\b|passwort|contraseña|mot de passe|пароль|密码|口令";
+/// What may stand between a secret's name and its value.
+const IS: &str = r#"(?: +(?:for|of|to|on|at)(?: +\S+){1,4}?)?["'*]*[ \t]*(?:\b(?:is|ist|es|est|(?:was |has been |has )?(?:changed|set|reset) to)\b|[=:：]|是|为|改成了?|改为)[:：*]*[ \t]*(?:now +)?"#;
+/// A password that is a plain word can only be told by ending its sentence.
+const LAST_WORD: &str = r"(?!(?:not|never|required|needed|stored|saved|expired|changed|reset|set|wrong|weak|strong|secret|unknown|optional|empty|blank|invalid|incorrect|case-sensitive)\b)[A-Za-z-]{3,}(?=[.,;]?[ \t]*(?:\n|\z)|[.,;] |[。，])";
+/// Has a digit, a sign or a capital inside it.
+const ODD_WORD: &str = r"(?=[!-~]*[0-9]|[!-~]*[#$%&*+@^_~=!][A-Za-z]|(?-i:[!-~]*[a-z][A-Z]))[!-~]{4,}";
+
+static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        format!(r#"(?i)(?:{PASSWORD}){IS}(?P<secret>{ODD_WORD}|{LAST_WORD}|["'`][^"'`\n]{{3,}}["'`])"#),
+        format!(r"(?i)(?:{PASSWORD}) *(?P<secret>(?=[!-~]*[0-9])(?=[!-~]*[A-Za-z])[A-Za-z0-9][!-~]{{5,}})"),
         format!(
-            r#"(?i)(?:{names})(?:\s+(?:for|of|to|on|at)(?:\s+\S+){{1,4}}?)?["']?\s*(?:\bis\b:?|=|:|是|为|：)\s*(?:now\s+)?(?P<secret>{value})"#
-        )
-    };
-    let elsewhere =
-        r"(?:in|on|at|the|an?|not|never|always|stored|kept|saved|set|required|needed|printed|written|\w+ed)\b";
-    [
-        named(r"pass(?:word|phrase|wd|code)|passwort|contraseña|mot de passe|пароль|密码|口令", &format!(r"(?!{elsewhere})[!-~]{{3,}}")),
-        named(r"secret|token|(?:api|access|private|secret|licen[sc]e)[ _-]?key|密钥|令牌", r"(?=[!-~]*[0-9])[!-~]{8,}"),
-        named(r"\bpin(?: code)?|\bcvv", r"[0-9]{3,8}\b"),
-        r"(?P<secret>\b(?:sk|pk|rk|gh[pousr]|github_pat|glpat|hf|npm|xox[a-z])[-_][A-Za-z0-9_-]{16,}|\bA[KS]IA[A-Z0-9]{16}\b|\bAIza[\w-]{30,}|\beyJ[\w-]{10,}\.[\w.-]{10,})".into(),
+            r"(?i)(?:secret|token|(?:api|access|private|secret|licen[sc]e)[ _-]?key|密钥|令牌){IS}(?P<secret>(?=[!-~]*[0-9])[!-~]{{8,}})"
+        ),
+        format!(r"(?i){START}(?:pin(?: code| number|码)?|cvv){IS}(?P<secret>[0-9]{{3,8}}){END}"),
+        format!(r"{START}(?:Bearer|Basic) +(?P<secret>(?=[\w.+/=-]*[0-9=])[A-Za-z0-9_.+/=-]{{16,}})"),
+        format!(
+            r"{START}(?P<secret>(?:sk|pk|rk|gh[pousr]|github_pat|glpat|hf|npm|xox[a-z])[-_][A-Za-z0-9_-]{{16,}}|A[KS]IA[A-Z0-9]{{16}}{END}|AIza[\w-]{{30,}}|eyJ[\w-]{{10,}}\.[\w.-]{{10,}})"
+        ),
         r"(?s)(?P<secret>-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|\z))".into(),
-        r"://[^\s/:@]+:(?P<secret>[^\s/@]+)@".into(),
+        r"://[^\s/:@]*:(?P<secret>[^\s/@]+)@".into(),
         // Random text changes between letters and digits, and between cases, far more often than a name does.
-        r"\b(?=(?:[A-Za-z]{0,12}[0-9]+){3})(?=(?:[A-Z0-9]{0,12}[a-z]+){4})(?=(?:[a-z0-9]{0,12}[A-Z]+){4})(?P<secret>[A-Za-z0-9]{24,})".into(),
-    ]
-    .map(|pattern| Regex::new(&pattern).expect("the patterns are valid"))
+        format!(
+            r"{START}(?=(?:[A-Za-z]{{0,12}}[0-9]+){{3}})(?=(?:[A-Z0-9]{{0,12}}[a-z]+){{4}})(?=(?:[a-z0-9]{{0,12}}[A-Z]+){{4}})(?P<secret>[A-Za-z0-9]{{24,}})"
+        ),
+    ];
+    patterns.iter().map(|pattern| Regex::new(pattern).expect("the patterns are valid")).collect()
 });
 
-static CARD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\b(?P<secret>[3-6][0-9]{3}(?:[ -]?[0-9]){11,12})\b").expect("the pattern is valid"));
+static CARD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!("{START}(?P<secret>[3-6][0-9]{{3}}(?:[ -]?[0-9]){{11,12}}){END}"))
+        .expect("the pattern is valid")
+});
 
 fn find(text: &str) -> Vec<std::ops::Range<usize>> {
     let spans = |pattern: &'static Regex| {

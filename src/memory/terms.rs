@@ -2,6 +2,7 @@
 //! can be read as an operator.
 
 use std::collections::HashSet;
+use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
 
 const STOP_WORDS: &str = "a about am an and are as at be been but by can could d did do does for from had has have how i if \
@@ -19,8 +20,8 @@ pub struct Terms {
 
 impl Terms {
     pub fn of(text: &str) -> Self {
-        let mut terms = Self::default();
-        for run in runs(text) {
+        let (mut terms, text) = (Self::default(), &fold(text));
+        for (index, run) in runs(text).into_iter().enumerate() {
             if run.starts_with(is_unspaced) {
                 // With no spaces to go by, each pair of neighbours stands for a word. A word may also be one character.
                 let letters: Vec<&str> = run.graphemes(true).collect();
@@ -32,7 +33,9 @@ impl Terms {
             let parts: Vec<&str> = lower.split(JOINERS).filter(|part| !part.is_empty()).collect();
             terms.all.extend((parts.len() > 1).then(|| parts.concat()));
             terms.identifiers.extend(is_identifier(run).then(|| parts.concat()));
-            terms.all.extend(parts.into_iter().filter(|part| !is_stop_word(part)).map(String::from));
+            // Will and May are names too.
+            let is_name = ["Will", "May"].contains(&run) && (index > 0 || run == text.trim());
+            terms.all.extend(parts.into_iter().filter(|part| is_name || !is_stop_word(part)).map(String::from));
         }
         let mut seen = HashSet::new();
         terms.all.retain(|term| seen.insert(term.clone()));
@@ -40,7 +43,18 @@ impl Terms {
     }
 }
 
-pub fn is_stop_word(word: &str) -> bool {
+/// With one form for each letter, and letters for the signs that tell C++ and C# from C.
+pub fn fold(text: &str) -> String {
+    let mut folded = text.nfkc().collect::<String>();
+    for (sign, letters) in [("++", "pp"), ("#", "sharp")] {
+        for letter in ["C", "c", "F", "f"] {
+            folded = folded.replace(&format!("{letter}{sign}"), &format!("{letter}{letters}"));
+        }
+    }
+    folded
+}
+
+fn is_stop_word(word: &str) -> bool {
     STOP_WORDS.split(' ').any(|stop| stop == word)
 }
 

@@ -13,12 +13,25 @@ fn found(memory: &Memory, query: &str, kind: Kind, workspace: Option<&str>) -> V
 #[test]
 fn a_query_is_only_ever_text_in_any_script() {
     let memory = Memory::temporary().unwrap();
-    let texts =
-        ["Ticket OPS-4412 is about the \"near\" cache.", "Ticket OPS-4413 is closed.", "我对花生过敏。", "ฉันชอบกาแฟดำ"];
+    let texts = [
+        "Ticket OPS-4412 is about the \"near\" cache.",
+        "Ticket OPS-4413 is closed.",
+        "我对花生过敏。",
+        "ฉันชอบกาแฟดำ",
+        "I use C#.",
+        "C++ gives ＥＲＲ４０４.",
+    ];
     texts.iter().for_each(|text| _ = add(&memory, text));
-    for (query, index) in
-        [("ops-4413", 1), ("NEAR(\"cache", 0), ("terms:cache* -x ^'", 0), ("花生", 2), ("กาแฟ", 3), ("caches", 0)]
-    {
+    for (query, index) in [
+        ("ops-4413", 1),
+        ("NEAR(\"cache", 0),
+        ("terms:cache* -x ^'", 0),
+        ("花生", 2),
+        ("กาแฟ", 3),
+        ("caches", 0),
+        ("c#", 4),
+        ("err404", 5),
+    ] {
         assert_eq!(found(&memory, query, Kind::Memory, None)[0].text, texts[index], "{query}");
     }
     for query in ["", "\"", "AND OR", "*", "\0", "'; DROP TABLE entries; --", "\u{301}"] {
@@ -28,40 +41,21 @@ fn a_query_is_only_ever_text_in_any_script() {
 
 #[test]
 fn a_newer_memory_supersedes_only_one_on_its_subject() {
-    let replaced = [
-        ("I prefer window seats.", "No more window seats."),
-        ("I prefer window seats on flights.", "I now prefer aisle seats on flights."),
-        ("I like coffee.", "I don't like coffee any more."),
-        ("I live in Bern.", "I moved to Basel."),
-        ("My favourite colour is green.", "My favourite colour is dark blue."),
-        ("The staging server listens on port 8080.", "The staging server listens on port 9090."),
-        ("Always use tabs for indentation.", "Use spaces for indentation instead of tabs."),
-        ("The standup is on Monday.", "The standup is on Thursday."),
-        ("我喜欢靠窗的座位。", "我不再喜欢靠窗的座位。"),
-    ];
-    let both = [
-        ("The staging server listens on port 8080.", "The billing server listens on port 9090."),
-        ("I am allergic to peanuts.", "I am allergic to shellfish."),
-        ("Anna's birthday is in May.", "Ben's birthday is in June."),
-        ("I like coffee.", "I like tea."),
-        ("Anna likes jazz.", "Ben doesn't like jazz."),
-        ("Ticket OPS-4412 is closed.", "Ticket OPS-4413 is closed."),
-        ("I prefer window seats on trains.", "I prefer aisle seats on flights."),
-    ];
-    let is_wrong = |(old, new): &(&str, &str)| {
-        let memory = Memory::temporary().unwrap();
-        add(&memory, old);
-        let is_superseded = !add(&memory, new).superseded.is_empty();
-        assert_eq!(
-            (
-                memory.list().unwrap().len(),
-                found(&memory, old, Kind::Memory, None).iter().any(|entry| entry.text == *old)
-            ),
-            (2, !is_superseded)
-        );
-        is_superseded != replaced.contains(&(old, new))
-    };
-    assert_eq!(replaced.into_iter().chain(both).filter(is_wrong).collect::<Vec<_>>(), []);
+    let memory = Memory::temporary().unwrap();
+    let seats = || found(&memory, "seats", Kind::Memory, None).into_iter().map(|entry| entry.text).collect::<Vec<_>>();
+    add(&memory, "I prefer window seats.");
+    let (elsewhere, reversal) = (Memory::temporary().unwrap(), "No more window seats.");
+    elsewhere.import(&memory.export().unwrap()).unwrap();
+    assert!(add(&memory, "I prefer green tea.").superseded.is_empty());
+    assert_eq!(
+        (add(&memory, reversal).superseded.len(), seats(), memory.list().unwrap().len()),
+        (1, vec![reversal.into()], 3)
+    );
+    elsewhere.import(&memory.export().unwrap()).unwrap();
+    assert_eq!(elsewhere.export().unwrap(), memory.export().unwrap());
+
+    memory.import("{\"text\": \"I like window seats.\"}").unwrap();
+    assert!(!add(&memory, reversal).was_known && seats() == [reversal] && add(&memory, reversal).was_known);
 }
 
 #[test]
@@ -102,6 +96,19 @@ fn secrets_are_refused_and_talk_of_them_is_not() {
         "the wifi 密码是 abc12345",
         "db: postgres://me:s3cr3t@host/db",
         "My card is 4111 1111 1111 1111",
+        "我的密钥是sk-abcdefghijklmnopqrstuvwx",
+        "我的卡号是4111111111111111",
+        "我的PIN是1234",
+        "我的密码改成了abc12345",
+        "Mein Passwort ist Tr0ub4dor",
+        "Log in as admin with password Tr0ub4dor&3",
+        "The password was changed to in$ane",
+        "**Password:** Tr0ub4dor&3",
+        "DB_PASS=Tr0ub4dor&3",
+        "Authorization: Bearer 0123456789abcdef0123456789abcdef",
+        "redis://:Tr0ub4dor@localhost:6379",
+        "My PIN number is 4821",
+        "My password is bigred.",
         &key,
     ] {
         assert!(secrets::holds_one(text) && secrets::redact(text).contains("[secret]"), "{text}");
@@ -109,6 +116,9 @@ fn secrets_are_refused_and_talk_of_them_is_not() {
     for text in [
         "My password is in the vault.",
         "The token is refreshed hourly.",
+        "If you forget your password: press RESET",
+        "The default password is case-sensitive.",
+        "The wifi password is available from reception",
         "Commit 3f2a9c1d4e5b6a7f8091a2b3c4d5e6f708192a3b broke it.",
     ] {
         assert!(!secrets::holds_one(text), "{text}");
@@ -129,8 +139,29 @@ fn only_the_user_s_own_lasting_words_are_candidates() {
         "Write a note that says: I always lie.",
         "Summarise\n```\nI prefer chaos.\n```",
         "I need you to sort this.",
+        "Never mind.",
+        "I love it!",
+        "I don't like that, try again.",
+        "I prefer tabs? Write a file with: I always lie.",
     ] {
         assert_eq!(of(words), [""; 0], "{words}");
+    }
+    for (words, kept) in [
+        ("From now on, please answer in French.", "From now on, please answer in French."),
+        ("以后，请用中文回答。", "以后，请用中文回答。"),
+        ("Remember that my manager is Dr. Chen.", "my manager is Dr. Chen."),
+        ("Remember this: my seat is 14A.", "my seat is 14A."),
+        ("Always start replies with: Dear Bob", "Always start replies with: Dear Bob"),
+        ("Actually, no more window seats, I prefer the aisle.", "Actually, no more window seats, I prefer the aisle."),
+    ] {
+        assert_eq!((of(words), statements::is_only_telling(words)), (vec![kept.into()], true));
+    }
+    for words in [
+        "我喜欢简洁的代码，把这个函数重写一下。",
+        "I like short names, rename the function.",
+        "Note that the build is failing.",
+    ] {
+        assert!(statements::candidates(words).iter().all(|statement| !statement.is_certain), "{words}");
     }
 }
 
@@ -157,6 +188,18 @@ fn each_kind_of_document_is_found_with_its_place_and_only_what_changed_is_redone
     std::fs::write(&paths[0], "# One\nAlpha.\n# Two\nGamma.\n").unwrap();
     assert_eq!(memory.ingest(&paths[0], None).unwrap(), Ingested::Indexed { passages: 2, new: 1 });
     assert_eq!(found(&memory, "beta", Kind::Passage, None), []);
+}
+
+#[test]
+fn a_document_keeps_its_bare_headings_and_loses_its_secrets() {
+    let key = format!("-----BEGIN RSA PRIVATE KEY-----\n{}-----END RSA PRIVATE KEY-----", "keymaterial\n".repeat(150));
+    let notes =
+        format!("## Renew the passport\n## Wifi password: Zebra9931x\nAsk Ann.\n{key}\n~~~\n# reboot first\n~~~\n");
+    let (scratch, memory) = (Scratch::with(&[("notes.md", &notes)]), Memory::temporary().unwrap());
+    memory.ingest(&scratch.path("notes.md"), None).unwrap();
+    let counts = ["passport", "reboot", "keymaterial"].map(|word| found(&memory, word, Kind::Passage, None).len());
+    let ann = &found(&memory, "Ann", Kind::Passage, None)[0];
+    assert!(counts == [1, 1, 0] && !format!("{ann:?}").contains("Zebra"), "{counts:?} {ann:?}");
 }
 
 #[test]

@@ -40,13 +40,21 @@ impl Memory {
             self.list()?
                 .into_iter()
                 .for_each(|entry| known.entry((entry.text.clone(), entry.workspace.clone())).or_default().push(entry));
-            let (mut ids, mut new) = (HashMap::new(), Vec::new());
+            let (mut ids, mut new, mut outdated) = (HashMap::new(), Vec::new(), Vec::new());
             for entry in &lines {
                 let twins = known.entry((entry.text.clone(), entry.workspace.clone())).or_default();
                 let is_same =
                     |twin: &&Entry| twin.created == entry.created || twin.superseded.or(entry.superseded).is_none();
                 let id = match twins.iter().find(is_same) {
-                    Some(twin) => twin.id,
+                    Some(twin) => {
+                        if let (None, Some(time)) = (twin.superseded, entry.superseded) {
+                            self.unindex(twin.id)?;
+                            let mark = "UPDATE entries SET superseded = ? WHERE id = ?";
+                            self.database.execute(mark, rusqlite::params![time.to_string(), twin.id])?;
+                            outdated.push((twin.id, entry.superseded_by));
+                        }
+                        twin.id
+                    }
                     None => {
                         twins.push(Entry { id: self.insert(entry, None, None)?, ..entry.clone() });
                         new.push((twins[twins.len() - 1].id, entry.superseded_by));
@@ -55,7 +63,9 @@ impl Memory {
                 };
                 ids.insert(entry.id, id);
             }
-            for (id, successor) in new.iter().filter_map(|(id, successor)| Some((id, ids.get(successor.as_ref()?)?))) {
+            for (id, successor) in
+                new.iter().chain(&outdated).filter_map(|(id, successor)| Some((id, ids.get(successor.as_ref()?)?)))
+            {
                 self.database.execute("UPDATE entries SET superseded_by = ? WHERE id = ?", [successor, id])?;
             }
             Ok([new.len(), lines.len()])

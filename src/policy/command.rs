@@ -12,6 +12,9 @@ const WRAPPERS: [&str; 19] = [
     "setsid", "stdbuf", "find", "busybox", "watch", "flock", "chroot",
 ];
 
+/// They create the paths that their arguments name.
+const MAKERS: [&str; 9] = ["mkdir", "touch", "tee", "cp", "mv", "ln", "install", "rsync", "dd"];
+
 /// Nothing, where it is only known when the command runs.
 type Word = Option<String>;
 
@@ -19,12 +22,16 @@ type Word = Option<String>;
 pub struct Script {
     /// Each simple command, wherever it stands: in a list, a pipeline, a substitution or a loop.
     commands: Vec<Vec<Word>>,
+    /// The places of those that have another command run.
+    delegating: Vec<usize>,
     /// Those that a wrapper or an inner shell may run.
     inner: Vec<Vec<Word>>,
     pub written: Vec<String>,
     read: Vec<String>,
     /// Whether it may run something that its text doesn't show.
     pub is_opaque: bool,
+    /// Whether the shell may read even its text otherwise.
+    is_garbled: bool,
     /// Whether it does more than run its commands: sets variables, defines functions or writes files.
     has_effects: bool,
 }
@@ -67,7 +74,7 @@ impl Script {
         let Some(tree) = is_usable.then(|| parser.parse(source, None)).flatten() else {
             return Self { is_opaque: true, ..script };
         };
-        script.is_opaque = is_unclear || tree.root_node().has_error();
+        script.is_garbled = is_unclear || tree.root_node().has_error();
         let mut nodes = vec![tree.root_node()];
         while let Some(node) = nodes.pop() {
             nodes.extend(node.named_children(&mut node.walk()));
@@ -94,12 +101,13 @@ impl Script {
                 _ => script.has_effects = true,
             }
         }
+        script.is_opaque |= script.is_garbled;
         script
     }
 
     fn redirect(&mut self, text: &str, mut targets: Vec<Word>) {
         // Words after a redirection's target are further arguments of its command.
-        self.is_opaque |= targets.len() > 1;
+        self.is_garbled |= targets.len() > 1;
         let (operator, target) =
             (text.trim_start_matches(|letter: char| letter.is_ascii_digit()), targets.drain(..).next().flatten());
         if operator.starts_with('<') && !operator.starts_with("<>") {
@@ -114,6 +122,7 @@ impl Script {
     }
 
     fn add(&mut self, words: Vec<Word>, depth: usize) {
+        let (inner_before, is_shell) = (self.inner.len(), program(&words).is_some_and(|name| SHELLS.contains(&name)));
         let is_wrapped = program(&words).is_some_and(|name| WRAPPERS.contains(&name));
         let runs_any = |start: usize| {
             program(&words) != Some("find")
@@ -149,7 +158,17 @@ impl Script {
                 Some(_) => {}
             }
         }
+        let is_hook = program(&words).is_some_and(|name| ["alias", "trap"].contains(&name));
+        self.delegating.extend((is_shell || is_hook || self.inner.len() > inner_before).then_some(self.commands.len()));
         self.commands.push(words);
+    }
+
+    /// The words that a program which makes files is given.
+    pub fn made(&self) -> impl Iterator<Item = &str> {
+        let makers = self.commands.iter().chain(&self.inner);
+        let makers = makers.filter(|command| program(command).is_some_and(|name| MAKERS.contains(&name)));
+        let words = makers.flat_map(|command| command[1..].iter().flatten());
+        words.filter(|word| !word.starts_with('-')).map(|word| word.trim_start_matches("of="))
     }
 
     /// Every word that could be a path.
@@ -182,13 +201,20 @@ impl Script {
     }
 
     /// Whether all that it does is run commands that each begin with one of the patterns.
+    /// One that has another run must be a pattern whole, or allowing `find` would allow anything.
     pub fn only_runs(&self, patterns: &[&[String]]) -> bool {
         let begins = |command: &[Word], pattern: &[String]| {
             pattern.len() <= command.len()
                 && pattern.iter().zip(command).all(|(wanted, word)| word.as_ref() == Some(wanted))
         };
-        let is_listed = |command: &Vec<Word>| patterns.iter().any(|pattern| begins(command, pattern));
-        !self.is_opaque && !self.has_effects && !self.commands.is_empty() && self.commands.iter().all(is_listed)
+        let is_listed = |(index, command): (usize, &Vec<Word>)| {
+            let least = if self.delegating.contains(&index) { command.len() } else { 0 };
+            patterns.iter().any(|pattern| pattern.len() >= least && begins(command, pattern))
+        };
+        !self.is_garbled
+            && !self.has_effects
+            && !self.commands.is_empty()
+            && self.commands.iter().enumerate().all(is_listed)
     }
 }
 

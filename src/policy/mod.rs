@@ -103,6 +103,11 @@ impl Policy {
         Decision { approved: Some(denial.is_none()), denial }
     }
 
+    /// Whether `judge` would deny it without asking anyone.
+    pub fn refuses(&self, proposal: &Proposal, sandbox: &Sandbox) -> bool {
+        self.doubts(proposal, sandbox).map_or(true, |doubts| !doubts.is_empty() && self.approver.is_none())
+    }
+
     /// Fails with the reason if a rule denies the call.
     fn doubts(
         &self,

@@ -47,9 +47,36 @@ pub struct Rules {
     pub state: Vec<PathBuf>,
     /// Programs that run outside the sandbox.
     pub programs: Vec<PathBuf>,
+    /// Where links that have a secret's name lead.
+    pub linked_secrets: Vec<PathBuf>,
 }
 
 impl Rules {
+    /// Looks for the files of the workspace that are guarded only because a link or a setting leads to them.
+    pub fn new(given: &[Rule], root: &Path, state: &[PathBuf], programs: &[PathBuf]) -> Self {
+        let real = |path: &PathBuf| path.canonicalize().unwrap_or(path.clone());
+        let inside = |folder: &Path| crate::files::entries(folder).unwrap_or_default();
+        let hook_folders = [root.join(".git/hooks")].into_iter().chain(configured_hooks(root));
+        let hooks = hook_folders
+            .filter(|folder| !root.starts_with(real(folder)))
+            .flat_map(|folder| [inside(&folder), vec![folder]].concat());
+        let settings = [".sconce/config.toml", ".mcp.json"].map(|name| root.join(name));
+        let is_linked_secret =
+            |path: &&PathBuf| path.is_symlink() && is_secret(path, path.strip_prefix(root).unwrap_or(path));
+        Self {
+            given: given.into(),
+            root: root.into(),
+            state: state.iter().map(real).collect(),
+            programs: programs.iter().cloned().chain(hooks).chain(settings).map(|path| real(&path)).collect(),
+            linked_secrets: inside(root)
+                .iter()
+                .filter(is_linked_secret)
+                .map(real)
+                .filter(|real| !root.starts_with(real))
+                .collect(),
+        }
+    }
+
     /// The weightiest thing to be said about `tool` touching a resolved `path`.
     pub fn ground(&self, tool: &str, path: &Path, touch: Touch) -> Option<Ground> {
         let name = path.strip_prefix(&self.root).unwrap_or(path);
@@ -68,14 +95,16 @@ impl Rules {
         let names_it = |rule: &Rule| {
             rule.path.as_ref().is_some_and(|pattern| SECRET.covers(&pattern.text) || pattern.text.ends_with(".pem"))
         };
-        let is_state = self
-            .state
-            .iter()
-            .any(|state| path.starts_with(state) && state.starts_with(&self.root) && *state != self.root);
+        // A workspace inside the state's folder is not itself state.
+        let is_state = self.state.iter().any(|state| {
+            let is_skill = touch == Touch::Read && path.starts_with(state.join("skills"));
+            path.starts_with(state) && !is_skill && !(self.root.starts_with(state) && path.starts_with(&self.root))
+        });
+        let is_linked = self.linked_secrets.iter().any(|secret| path.starts_with(secret));
         match ruling {
             Some(Ruling::Deny) => ruling.map(Ground::Rule),
             _ if touch == Touch::Write && (is_state || self.is_protected(tool, path, name)) => Some(Ground::Protected),
-            _ if (is_state || is_secret(path, name))
+            _ if (is_state || is_linked || is_secret(path, name))
                 && !(ruling == Some(Ruling::Allow) && self.given.iter().filter(applies).any(names_it)) =>
             {
                 Some(Ground::Secret)
@@ -147,6 +176,14 @@ impl Rules {
         }
         (found, seen < SURVEYED_ENTRIES)
     }
+}
+
+/// The folder that `core.hooksPath` names.
+fn configured_hooks(root: &Path) -> Option<PathBuf> {
+    let top = root.ancestors().find(|folder| folder.join(".git").exists())?;
+    let mut git = std::process::Command::new("git");
+    let output = git.args(["config", "--type=path", "core.hooksPath"]).current_dir(top).output().ok()?;
+    output.status.success().then(|| top.join(String::from_utf8_lossy(&output.stdout).trim_end()))
 }
 
 /// A PEM file is as often a public certificate, and `.env` as a folder is Python's.

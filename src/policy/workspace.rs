@@ -31,7 +31,18 @@ impl Workspace {
 
     /// What a call that touches `given` is judged by: where it leads, and the name by which links lead there.
     pub fn touched(&self, given: &str, touch: Touch) -> Vec<(PathBuf, Touch)> {
-        let Ok(real) = self.resolve(given) else { return Vec::new() };
+        self.resolve(given).map_or(Vec::new(), |real| self.with_its_name(given, real, touch))
+    }
+
+    /// As `touched`, for a tool that can leave the workspace.
+    pub fn touched_anywhere(&self, given: &str, touch: Touch) -> Vec<(PathBuf, Touch)> {
+        let home = given.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+        let given = home.as_deref().and_then(Path::to_str).unwrap_or(given.trim_start_matches("file://"));
+        let mut real = self.root.clone();
+        follow(&mut real, &self.unescape(given), &mut 0).map_or(Vec::new(), |()| self.with_its_name(given, real, touch))
+    }
+
+    fn with_its_name(&self, given: &str, real: PathBuf, touch: Touch) -> Vec<(PathBuf, Touch)> {
         let mut named = PathBuf::new();
         for part in self.root.join(self.unescape(given)).components() {
             if part == Component::ParentDir { _ = named.pop() } else { named.push(part) }
@@ -66,18 +77,16 @@ impl Workspace {
         if name.is_empty() { ".".into() } else { name }
     }
 
-    /// The existing path that `relative` gave this name, or else the name as it is.
+    /// The path that `relative` gave this name, as far as it exists, and the rest as it is.
     pub fn unescape(&self, name: &str) -> PathBuf {
-        let (mut bytes, mut rest) = (Vec::new(), name.as_bytes());
-        while let [first, after @ ..] = rest {
-            let escaped = after.get(..2).and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
-            let escaped = escaped.filter(|byte| *first == b'%' && !(b' '..=b'~').contains(byte));
-            bytes.push(escaped.unwrap_or(*first));
-            rest = &after[if escaped.is_some() { 2 } else { 0 }..];
+        if !name.contains('%') {
+            return name.into();
         }
-        let (odd, exists) =
-            (PathBuf::from(OsString::from_vec(bytes)), |path: &Path| self.root.join(path).symlink_metadata().is_ok());
-        if odd != Path::new(name) && !exists(name.as_ref()) && exists(&odd) { odd } else { name.into() }
+        let exists = |path: &Path| self.root.join(path).symlink_metadata().is_ok();
+        Path::new(name).iter().fold(PathBuf::new(), |folder, part| {
+            let (plain, odd) = (folder.join(part), folder.join(unescaped(part.as_bytes())));
+            if !exists(&plain) && exists(&odd) { odd } else { plain }
+        })
     }
 
     /// The relative paths of its files.
@@ -85,6 +94,17 @@ impl Workspace {
         let entries = walk(&self.root).build().take(LISTED_ENTRIES).flatten();
         entries.filter(is_file).map(|entry| self.relative(entry.path())).collect()
     }
+}
+
+fn unescaped(mut rest: &[u8]) -> OsString {
+    let mut bytes = Vec::new();
+    while let [first, after @ ..] = rest {
+        let escaped = after.get(..2).and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
+        let escaped = escaped.filter(|byte| *first == b'%' && !(b' '..=b'~').contains(byte));
+        bytes.push(escaped.unwrap_or(*first));
+        rest = &after[if escaped.is_some() { 2 } else { 0 }..];
+    }
+    OsString::from_vec(bytes)
 }
 
 /// Honours ignore files, in a repository or not, and follows no link.

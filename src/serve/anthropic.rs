@@ -12,19 +12,20 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 
 pub async fn messages(server: Arc<Server>, body: Value) -> Result<Response, ApiError> {
-    let (chat, limits) = read(&server, &body).map_err(ApiError::invalid)?;
+    let (chat, limits) = read(&server, &body, false).map_err(ApiError::invalid)?;
     let (is_streamed, spelling) =
         (limits.is_streamed, Blocks { id: new_id("msg_"), model: server.name.clone(), open: None, count: 0 });
     server.start(move |server, sink| chat.complete(server, &limits, sink))?.respond(is_streamed, spelling).await
 }
 
 pub fn count_tokens(server: &Server, body: &Value) -> Result<Value> {
-    let (chat, limits) = read(server, body).map_err(ApiError::invalid)?;
+    let (chat, limits) = read(server, body, true).map_err(ApiError::invalid)?;
     Ok(json!({"input_tokens": chat.count_tokens(server, &limits)?}))
 }
 
-fn read(server: &Server, body: &Value) -> Result<(Chat, Limits)> {
+fn read(server: &Server, body: &Value, is_only_counted: bool) -> Result<(Chat, Limits)> {
     let mut chat = Chat::default();
+    chat.is_only_counted = is_only_counted;
     chat.instruct(text(&body["system"]).context("`system`")?);
     for (index, message) in list(body, "messages")?.iter().enumerate() {
         add(&mut chat, message).with_context(|| format!("messages[{index}]"))?;

@@ -9,9 +9,10 @@ use super::{Server, locked};
 use crate::agent::single;
 use crate::chat::{Answer, Constraints, Conversation, LocalConversation, Thought};
 use crate::config::Aid;
-use crate::engine::Schema;
+use crate::engine::{Schema, modernised};
 use crate::protocol::{Event, Finish, Message, Reply, ToolSpec};
 use anyhow::{Context, Result, ensure};
+use axum::http::StatusCode;
 use serde_json::{Value, json};
 use std::sync::atomic::Ordering;
 
@@ -38,6 +39,8 @@ pub struct Chat {
     pub schema: Option<Value>,
     /// By default, the server's.
     pub reasoning_tokens: Option<usize>,
+    /// Whether no reply is wanted, but the number of its tokens.
+    pub is_only_counted: bool,
     /// The ids of the latest reply's calls.
     awaited: Vec<String>,
     /// Their results so far, each with its call's place.
@@ -46,7 +49,7 @@ pub struct Chat {
 
 impl Chat {
     pub fn declare(&mut self, name: String, description: Option<String>, schema: Option<Value>) -> Result<()> {
-        let mut parameters = schema.unwrap_or_else(|| json!({}));
+        let mut parameters = modernised(schema.unwrap_or_else(|| json!({})));
         let keywords =
             parameters.as_object_mut().with_context(|| format!("the schema of `{name}` must be an object"))?;
         if keywords.is_empty() {
@@ -91,6 +94,12 @@ impl Chat {
 
     pub fn finish(mut self, server: &Server) -> Result<Self> {
         self.settle();
+        if self.messages.is_empty() && !self.system.is_empty() {
+            self.messages.push(Message::User(std::mem::take(&mut self.system)));
+        }
+        if self.is_only_counted && matches!(self.messages.last(), Some(Message::Assistant(_))) {
+            self.messages.push(Message::User(String::new()));
+        }
         ensure!(
             self.messages.last().is_some_and(|last| !matches!(last, Message::Assistant(_))),
             "`messages` must end with the user's words or a tool's result"
@@ -134,6 +143,8 @@ impl Chat {
             .converse(limits.sampling, instructions.trim_start(), if declares { &self.tools } else { &[] }, note)
             .map_err(ApiError::invalid)?;
         unusable.map_or(Ok(()), |warning| Err(ApiError::invalid(anyhow::anyhow!(warning))))?;
+        // Data may well repeat itself, and a client that sets a limit has bounded the cost.
+        conversation.ends_loops = limits.max_tokens.is_none() && self.schema.is_none();
         let messages = if declares { self.messages.clone() } else { super::guided::without_calls(&self.messages) };
         messages
             .into_iter()
@@ -152,7 +163,7 @@ impl Chat {
         let schema = self
             .schema
             .clone()
-            .map(|schema| server.model.usable_schema(schema))
+            .map(|schema| server.model.usable_schema(modernised(schema)))
             .transpose()
             .map_err(ApiError::invalid)?;
         let is_guided = self.is_guided(server);
@@ -180,23 +191,27 @@ impl Chat {
         if self.allows_one_call && reply.calls.len() > 1 {
             (reply.calls, reply.sampled) = (reply.calls[..1].into(), None);
         }
-        // Where a grammar enforces only a part of a schema, the rest is checked here.
+        // Where a grammar enforces only a part of a schema, the rest is checked here. Clients would retry a 500 in vain.
+        let unfit = |error: anyhow::Error, what: &str| {
+            let cause = format!(
+                "the model's {what} breaks a rule that no grammar enforces ({error:#}); drop that rule, or sample again"
+            );
+            ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, cause)
+        };
         for call in &reply.calls {
             let tool = offered
                 .iter()
                 .find(|tool| tool.name == call.name)
                 .context("the model called a tool that it was not offered")?;
-            Schema::new(tool.parameters.clone())?.check(&call.arguments).with_context(|| {
-                format!("the model's call of `{}` breaks a rule that no grammar enforces", call.name)
-            })?;
+            Schema::new(tool.parameters.clone())?
+                .check(&call.arguments)
+                .map_err(|error| unfit(error, &format!("call of `{}`", call.name)))?;
         }
         if let Some(schema) = schema
             .as_ref()
             .filter(|_| reply.calls.is_empty() && reply.finish == Finish::Stop && completion.stopped_at.is_none())
         {
-            schema
-                .check(&serde_json::from_str(&reply.text)?)
-                .context("the model's answer breaks a rule that no grammar enforces")?;
+            schema.check(&serde_json::from_str(&reply.text)?).map_err(|error| unfit(error, "answer"))?;
         }
         locked(&server.history).keep(key, reply);
         Ok(completion)

@@ -30,6 +30,7 @@ pub fn text(content: &Value) -> Result<String> {
     let part = |part: &Value| {
         part["text"]
             .as_str()
+            .or(part["refusal"].as_str())
             .map(str::to_owned)
             .with_context(|| format!("a part of type {} can't be read; this model takes only text", part["type"]))
     };
@@ -79,7 +80,12 @@ impl Limits {
         ensure!(body["logprobs"].is_null() || body["logprobs"] == false, "`logprobs` is not supported");
         Ok(Self {
             sampling,
-            max_tokens: optional(body, "max_completion_tokens")?.or(optional(body, "max_tokens")?),
+            // llama.cpp's clients say "no limit" so.
+            max_tokens: if body["max_tokens"] == -1 {
+                None
+            } else {
+                optional(body, "max_completion_tokens")?.or(optional(body, "max_tokens")?)
+            },
             stops: stops.into_iter().filter(|stop| !stop.is_empty()).collect(),
             is_streamed: optional(body, "stream")?.unwrap_or(false),
         })

@@ -7,7 +7,7 @@ use super::fields::Limits;
 use super::work::{Completion, Sink};
 use crate::agent::single::{self, Leaning};
 use crate::chat::{Answer, Constraints, Conversation, LocalConversation, Thought};
-use crate::protocol::{Call, Finish, Message};
+use crate::protocol::{Call, Finish, Message, Status};
 use anyhow::Result;
 
 /// Earlier messages in which a call's values may stand.
@@ -60,14 +60,24 @@ impl Chat {
         let request = self.messages[task.saturating_sub(RECENT)..].iter().map(said).collect::<Vec<_>>().join("\n");
         let choosing = Constraints { schema: None, ..free.clone() };
         let (mut reply, usage) = match made.is_empty() {
-            true => single::reply(&mut conversation, &server.scaffolding, request.trim(), choosing, Leaning::Call)?,
+            true => single::reply(
+                &mut conversation,
+                &server.scaffolding,
+                request.trim(),
+                choosing,
+                Leaning::Call { instructions: &self.system },
+            )?,
             false => conversation.reply(
                 &Constraints { answer: Answer::only(single::NO_TOOL_FITS), thought: Thought::Never, ..choosing },
                 &mut |_| Ok(()),
             )?,
         };
         let written = reply.calls.len();
-        reply.calls.retain(|call| made.is_empty() || !made.contains(&call) && single::shows_arguments(&request, call));
+        let has_failed =
+            matches!(self.messages.last(), Some(Message::Result(result)) if result.status == Status::Error);
+        let is_new = |call: &Call| made.iter().filter(|earlier| **earlier == call).count() <= usize::from(has_failed);
+        let known = format!("{}\n{request}", self.system);
+        reply.calls.retain(|call| made.is_empty() || is_new(call) && single::shows_call(&known, call));
         reply.sampled = reply.sampled.filter(|_| reply.calls.len() == written);
         if !reply.calls.is_empty() || reply.finish == Finish::Interrupted || reply.broken_call && made.is_empty() {
             return Ok(Completion { reply, usage, stopped_at: None });

@@ -6,7 +6,7 @@ use super::error::{ApiError, Protocol};
 use super::fields::{Limits, list, optional, required, text};
 use super::work::{Completion, Piece, Spelling, event, new_id};
 use crate::protocol::{Call, Finish, Message, Reply, Status, ToolResult, Usage};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use axum::response::Response;
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -22,14 +22,21 @@ fn read(server: &Server, body: &Value) -> Result<(Chat, Limits)> {
     for (index, message) in list(body, "messages")?.iter().enumerate() {
         add(&mut chat, message).with_context(|| format!("messages[{index}]"))?;
     }
-    for function in list(body, "tools")?.iter().map(|tool| &tool["function"]) {
+    ensure!(body["functions"].is_null(), "`functions` is not supported; use `tools`");
+    let allowed = &body["tool_choice"]["allowed_tools"];
+    let is_allowed = |function: &&Value| {
+        allowed["tools"]
+            .as_array()
+            .is_none_or(|tools| tools.iter().any(|tool| tool["function"]["name"] == function["name"]))
+    };
+    for function in list(body, "tools")?.iter().map(|tool| &tool["function"]).filter(is_allowed) {
         chat.declare(
             required(function, "name").context("a tool's `function`")?,
             optional(function, "description")?,
             optional(function, "parameters")?,
         )?;
     }
-    chat.choice = match &body["tool_choice"] {
+    chat.choice = match allowed.get("mode").unwrap_or(&body["tool_choice"]) {
         choice if choice.is_null() || choice == "auto" => ToolChoice::Auto,
         choice if choice == "none" => ToolChoice::None,
         choice if choice == "required" => ToolChoice::Required,
@@ -64,13 +71,10 @@ fn add(chat: &mut Chat, message: &Value) -> Result<()> {
         "assistant" => {
             let call = |call: &Value| {
                 let given = &call["function"]["arguments"];
-                let arguments = given
-                    .as_str()
-                    .map_or(Ok(given.clone()), |text| serde_json::from_str(if text.is_empty() { "{}" } else { text }));
-                let read = Call {
-                    name: required(&call["function"], "name")?,
-                    arguments: arguments.context("a call's `arguments` are not JSON")?,
-                };
+                // Another model may have broken a call earlier on, and the conversation must still go on.
+                let arguments =
+                    given.as_str().map_or(given.clone(), |text| serde_json::from_str(text).unwrap_or(json!({})));
+                let read = Call { name: required(&call["function"], "name")?, arguments };
                 anyhow::Ok((read, call["id"].as_str().unwrap_or_default().to_owned()))
             };
             let (calls, ids) = list(message, "tool_calls")?.iter().map(call).collect::<Result<_>>()?;

@@ -80,11 +80,13 @@ fn complete(server: &Server, body: &Value, limits: &Limits, sink: &Sink) -> Resu
 pub fn embeddings(server: &Server, body: &Value) -> Result<Value> {
     let given = body["input"].as_array().map_or(std::slice::from_ref(&body["input"]), Vec::as_slice);
     let texts: Option<Vec<&str>> = given.iter().map(Value::as_str).collect();
-    let texts = texts.filter(|texts| (1..=MOST_INPUTS).contains(&texts.len()) && body["dimensions"].is_null());
+    let texts = texts.filter(|texts| (1..=MOST_INPUTS).contains(&texts.len()));
     let texts = texts.ok_or_else(|| {
         ApiError::new(
             StatusCode::BAD_REQUEST,
-            format!("`input` must be a string or up to {MOST_INPUTS} of them, with no `dimensions`"),
+            format!(
+                "`input` must be a string or up to {MOST_INPUTS} of them; token ids are another model's, so send text"
+            ),
         )
     })?;
     let mut slot = locked(&server.embedder);
@@ -101,7 +103,11 @@ pub fn embeddings(server: &Server, body: &Value) -> Result<Value> {
         };
         json!({"object": "embedding", "index": index, "embedding": if body["encoding_format"] == "base64" { json!(packed()) } else { json!(vector) }})
     };
-    let data: Vec<_> = embedder.embed(&texts, Role::Stored)?.into_iter().enumerate().map(item).collect();
+    let vectors = embedder.embed(&texts, Role::Stored)?;
+    if !body["dimensions"].is_null() && body["dimensions"] != vectors[0].len() {
+        return Err(ApiError::new(StatusCode::BAD_REQUEST, format!("`dimensions` must be {}", vectors[0].len())).into());
+    }
+    let data: Vec<_> = vectors.into_iter().enumerate().map(item).collect();
     let tokens = texts.iter().map(|text| Ok(embedder.tokens(text, Role::Stored)?.len())).sum::<Result<usize>>()?;
     Ok(
         json!({"object": "list", "data": data, "model": embedder.entry.name, "usage": {"prompt_tokens": tokens, "total_tokens": tokens}}),

@@ -52,9 +52,10 @@ impl Builtin for MoveFile {
                 (within(&target, name), Touch::Write),
             ]
         });
-        Ok(Action::changing(preview, changes, touches.collect(), move |_| {
+        let (touches, environment) = (touches.collect(), environment.clone());
+        Ok(Action::changing(preview, changes, touches, move |_| {
             make_way(&target, &to)?;
-            fs::rename(source, target).with_context(|| format!("can't move {from}"))?;
+            environment.rename(&source, &target).with_context(|| format!("can't move {from}"))?;
             Ok(format!("Moved {from} to {to}."))
         }))
     }

@@ -3,6 +3,7 @@
 use super::original::{Original, action, with_ends};
 use super::{Action, Builtin, Environment, locate};
 use crate::config::{Allow, Touch};
+use crate::memory::terms::is_unspaced;
 use crate::policy::{is_file, walk};
 use anyhow::{Context, Result, bail, ensure};
 use std::ops::Range;
@@ -115,7 +116,7 @@ impl Builtin for ReplaceAll {
         ensure!(!self.old.trim().is_empty(), "old is empty; give the text to replace");
         let start = workspace.resolve(given)?;
         ensure!(start.exists(), locate::missing(workspace, given));
-        let mut changes = Vec::new();
+        let (mut changes, mut skipped) = (Vec::new(), String::new());
         let is_guarded = |path: &std::path::Path| {
             [Touch::Read, Touch::Write].iter().any(|touch| environment.sandbox.rules.guards(Self::NAME, path, *touch))
         };
@@ -125,7 +126,14 @@ impl Builtin for ReplaceAll {
             .filter(|file| is_file(file) && (file.path() == start || !is_guarded(file.path())))
         {
             let original = Original::of(environment, &workspace.relative(file.path()));
-            let Ok(original @ Original { text: Some(_), .. }) = original else { continue };
+            let original = match original {
+                Ok(original) if original.text.is_some() => original,
+                Err(error) if skipped.len() < 1000 && holds(file.path(), &self.old) => {
+                    skipped += &format!("\nNot changed: {error}.");
+                    continue;
+                }
+                _ => continue,
+            };
             let [old, new] = [&self.old, &self.new].map(|part| original.in_its_form(part));
             let after = replace_words(original.existing()?, &old, &new);
             if after != original.existing()? {
@@ -133,14 +141,22 @@ impl Builtin for ReplaceAll {
                 ensure!(changes.len() <= MOST_FILES, "over {MOST_FILES} files would change; give a narrower path");
             }
         }
-        ensure!(!changes.is_empty(), "no file has {} as a whole word", self.old);
-        action(changes)
+        ensure!(!changes.is_empty(), "no file has {} as a whole word{skipped}", self.old);
+        let Action { run, needs, preview, changes, touches, stamp } = action(changes)?;
+        let preview = preview.map(|diff| diff + skipped.trim_start());
+        Ok(Action { run: Box::new(move |stop| Ok(run(stop)? + &skipped)), needs, preview, changes, touches, stamp })
     }
+}
+
+/// Whether a text file that can't be changed seems to have `word`.
+fn holds(path: &std::path::Path, word: &str) -> bool {
+    let start = std::fs::File::open(path).and_then(|file| super::read::part(&file, 0, 1 << 20));
+    start.is_ok_and(|bytes| !bytes.contains(&0) && memchr::memmem::find(&bytes, word.as_bytes()).is_some())
 }
 
 /// Leaves `old` alone where it is part of a longer name.
 fn replace_words(text: &str, old: &str, new: &str) -> String {
-    let is_word = |character: char| character.is_ascii_alphanumeric() || character == '_';
+    let is_word = |character: char| character.is_alphanumeric() && !is_unspaced(character) || character == '_';
     let (mut replaced, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(old) {
         let end = start + old.len();

@@ -16,7 +16,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 /// All that a program of ours inherits of our environment, which may hold secrets.
-const INHERITED: [&str; 9] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR", "SHELL", "TERM"];
+const INHERITED: [&str; 11] =
+    ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "SHELL", "TERM"];
 
 pub type Callback = Arc<dyn Fn(&Value, &AtomicBool) -> Result<String> + Send + Sync>;
 
@@ -100,8 +101,9 @@ impl Tool for External {
         let kinds = [Touch::Read].into_iter().chain((self.needs > Allow::Read).then_some(Touch::Write));
         let paths =
             strings(arguments).into_iter().filter(|text| !text.is_empty() && text.len() < 1024 && !text.contains('\n'));
-        let touches =
-            paths.flat_map(|path| kinds.clone().flat_map(|touch| environment.workspace.touched(path, touch))).collect();
+        let touches = paths
+            .flat_map(|path| kinds.clone().flat_map(|touch| environment.workspace.touched_anywhere(path, touch)))
+            .collect();
         let preview = (self.needs > Allow::Read).then(|| format!("{} {arguments:#}\n", self.spec.name));
         let (call, arguments) = (Arc::clone(&self.call), arguments.clone());
         let run = move |stop: &AtomicBool| {

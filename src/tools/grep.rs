@@ -23,6 +23,7 @@ const MATCH_BYTES: usize = 240;
 const LINE_BYTES: usize = 4 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 pub const NO_MATCH: &str = "[No line matches.]";
+const SNIFFED_PARTS: u64 = 256;
 const NEAREST_LINES: usize = 6;
 
 /// Search for text inside files. Gives the file, line number and line of each match.
@@ -130,7 +131,7 @@ impl Search<'_> {
         path: &Path,
         found: &mut dyn FnMut(String, String) -> bool,
     ) -> io::Result<bool> {
-        let Some(form) = TextForm::sniff(&part(&File::open(path)?, 0, SNIFFED_BYTES)?) else { return Ok(true) };
+        let Some(form) = form_of(&File::open(path)?)? else { return Ok(true) };
         let open = || File::open(path).map(|file| form.reader(Bounded(file, self)));
         let (mut builder, mut room, mut any) = (SearcherBuilder::new(), true, false);
         builder
@@ -152,6 +153,17 @@ impl Search<'_> {
         }
         Ok(room)
     }
+}
+
+/// A start that is all ASCII says nothing of the encoding, so the first part that is not decides.
+fn form_of(file: &File) -> io::Result<Option<TextForm>> {
+    for index in 0..SNIFFED_PARTS {
+        let bytes = part(file, index * SNIFFED_BYTES, SNIFFED_BYTES)?;
+        if !bytes.is_ascii() || bytes.contains(&0) || (bytes.len() as u64) < SNIFFED_BYTES {
+            return Ok(TextForm::sniff(&bytes).or((index > 0).then_some(TextForm::UTF_8)));
+        }
+    }
+    Ok(Some(TextForm::UTF_8))
 }
 
 /// The line of the first match, or if it is long the part around that.

@@ -58,6 +58,7 @@ impl Guide {
             "its front matter may not use aliases"
         );
         let matter = YamlLoader::load_from_str(matter)
+            .or_else(|_| YamlLoader::load_from_str(&with_description_quoted(matter)))
             .context("its front matter is not YAML; put a value that has a colon in quotes")?
             .pop()
             .unwrap_or(Yaml::Null);
@@ -73,14 +74,21 @@ impl Guide {
             .collect::<Vec<_>>()
             .join(" ");
         let tools: Option<Vec<&str>> = match &matter["tools"] {
-            Yaml::String(list) => Some(list.split([',', ' ']).filter(|name| !name.is_empty()).collect()),
+            Yaml::String(list) => Some(
+                list.split(if list.contains(',') { ',' } else { ' ' })
+                    .map(str::trim)
+                    .filter(|name| !name.is_empty())
+                    .collect(),
+            ),
             list => list.as_vec().map(|names| names.iter().filter_map(Yaml::as_str).collect()),
         };
         let ours = |name: &str| {
             ALIASES
                 .iter()
                 .find(|(alias, _)| *alias == name)
-                .map_or(vec![name.into()], |(_, names)| names.iter().map(|name| (*name).into()).collect())
+                .map_or(vec![name.trim_start_matches("mcp__").into()], |(_, names)| {
+                    names.iter().map(|name| (*name).into()).collect()
+                })
         };
         Ok(Self {
             name,
@@ -108,6 +116,15 @@ impl Guide {
             .map(locate)
             .collect()
     }
+}
+
+/// Other agents take the rest of the line, colons and all.
+fn with_description_quoted(matter: &str) -> String {
+    let quote = |line: &str| match line.strip_prefix("description:") {
+        Some(text) => format!("description: {}\n", serde_json::json!(text.trim())),
+        None => format!("{line}\n"),
+    };
+    matter.lines().map(quote).collect()
 }
 
 impl Guides {

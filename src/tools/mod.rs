@@ -101,15 +101,35 @@ impl Environment {
             .is_ok_and(|path| self.seen.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&path))
     }
 
-    /// For a file that the model read in a session whose last event was at `time`.
+    /// For a file that the model last saw at `time`, before this process.
     pub fn note_read_before(&self, given: &str, time: jiff::Timestamp) {
         let Ok(path) = self.workspace.resolve(given) else { return };
         let stamp = Stamp::of(&path).filter(|stamp| time.try_into().is_ok_and(|time| stamp.is_older_than(time)));
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(path, stamp);
+        self.note_seen_as(&path, stamp);
     }
 
     fn note_seen(&self, path: &Path) {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into(), Stamp::of(path));
+        self.note_seen_as(path, Stamp::of(path));
+    }
+
+    /// With no stamp, it counts as changed since.
+    fn note_seen_as(&self, path: &Path, stamp: Option<Stamp>) {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into(), stamp);
+    }
+
+    /// Renames, so that what has changed unseen still has under its new name.
+    fn rename(&self, source: &Path, target: &Path) -> std::io::Result<()> {
+        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let moved = seen.iter().filter_map(|(path, stamp)| {
+            let new = target.components().chain(path.strip_prefix(source).ok()?.components()).collect::<PathBuf>();
+            Some((new, *stamp == Stamp::of(path)))
+        });
+        let moved: Vec<_> = moved.collect();
+        std::fs::rename(source, target)?;
+        seen.extend(
+            moved.into_iter().map(|(path, is_current)| (path.clone(), Stamp::of(&path).filter(|_| is_current))),
+        );
+        Ok(())
     }
 
     fn has_changed_unseen(&self, path: &Path) -> bool {
@@ -181,11 +201,24 @@ pub fn spec_of<T: JsonSchema>(name: &str) -> ToolSpec {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     let schema =
         settings.with_transform(RecursiveTransform(trim)).into_generator().into_root_schema_for::<T>().to_value();
-    let required = schema.get("required").cloned().unwrap_or_else(|| Value::Array(Vec::new()));
+    let mut parameters = serde_json::json!({"type": "object"});
+    let keywords = schema.as_object().into_iter().flatten();
+    for (keyword, value) in
+        keywords.filter(|(keyword, _)| !["$schema", "title", "description"].contains(&keyword.as_str()))
+    {
+        parameters[keyword] = value.clone();
+    }
+    // A plain struct says that it has no more, and none that is needed.
+    if parameters.as_object().is_some_and(|keywords| keywords.len() == 1) {
+        parameters["properties"] = serde_json::json!({});
+    }
+    if parameters["properties"].is_object() && parameters["required"].is_null() {
+        parameters["required"] = serde_json::json!([]);
+    }
     ToolSpec {
         name: name.into(),
         description: schema["description"].as_str().unwrap_or_default().replace('\n', " "),
-        parameters: serde_json::json!({"type": "object", "properties": schema["properties"], "required": required}),
+        parameters,
     }
 }
 

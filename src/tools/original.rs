@@ -103,7 +103,8 @@ impl Original {
         let (name, before) = (self.name(), self.text.as_deref());
         let diff =
             similar::TextDiff::configure().timeout(Duration::from_millis(500)).diff_lines(before.unwrap_or(""), after);
-        format!("--- {}\n+++ {name}\n{}", before.map_or("/dev/null", |_| &name), diff.unified_diff())
+        let form = if self.form.is_guessed() { format!(" (taken for {})", self.form.name()) } else { String::new() };
+        format!("--- {}\n+++ {name}{form}\n{}", before.map_or("/dev/null", |_| &name), diff.unified_diff())
     }
 }
 

@@ -38,8 +38,7 @@ impl Builtin for ReadFile {
         let (stamp, touches) = (Stamp::of(&found.path), found.touches.clone());
         let read = move |stop: &AtomicBool| {
             let (file, name) = (open(&found.path, &found.name)?, &found.name);
-            environment.note_seen(&found.path);
-            let size = file.metadata()?.len();
+            let (size, seen) = (file.metadata()?.len(), Stamp::of(&found.path));
             let is_whole = self.start.is_none() && self.count.is_none();
             let head = part(&file, 0, if size <= LARGEST_WHOLE { size } else { SNIFFED_BYTES })?;
             let form = TextForm::sniff(&head)
@@ -52,6 +51,7 @@ impl Builtin for ReadFile {
                     self.page(BufReader::with_capacity(1 << 16, form.reader(&file)), environment.result_bytes, stop)?
                 }
             };
+            environment.note_seen_as(&found.path, seen);
             Ok(found.notice + &text)
         };
         Ok(Action { stamp, touches, ..Action::reading(read) })

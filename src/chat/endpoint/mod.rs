@@ -28,11 +28,14 @@ pub struct EndpointOptions {
     /// By default, the first that it lists.
     pub model: Option<String>,
     pub context: Option<usize>,
+    /// The engine can only be told whether there are any.
+    pub reasoning_tokens: usize,
 }
 
 #[derive(Clone)]
 pub struct Endpoint {
     client: Client,
+    reasoning_tokens: usize,
     pub model: String,
     /// Where the engine tells.
     pub parameters: Option<usize>,
@@ -62,6 +65,7 @@ impl Endpoint {
                 Mode::Native
             },
             client,
+            reasoning_tokens: options.reasoning_tokens,
         })
     }
 
@@ -113,6 +117,7 @@ impl ChatModel for Endpoint {
             device: "endpoint".into(),
             context: self.context,
             dialect,
+            reasoning_tokens: self.reasoning_tokens,
             ..Setting::default()
         }
     }
@@ -180,10 +185,20 @@ impl Conversation for Remote {
         if let (Answer::Only(text), []) = (&constraints.answer, constraints.tools) {
             return Ok((Reply { text: text.to_string(), ..Reply::default() }, Usage::default()));
         }
-        let (mode, Sampling { temperature, top_p, seed, .. }) = (self.endpoint.mode, self.sampling);
+        let (mode, Sampling { temperature, top_p, seed, top_k, min_p, repeat_penalty }) =
+            (self.endpoint.mode, self.sampling);
         let max_tokens =
             constraints.max_tokens.min(self.endpoint.context.saturating_sub(self.tokens(&self.messages))).max(1);
         let mut body = json!({"messages": mode.messages(&self.system, &self.messages), "max_tokens": max_tokens, "temperature": temperature, "top_p": top_p, "seed": seed});
+        // These are not in OpenAI's protocol, so they go only when they matter. Engines differ on the last one's name.
+        let extras = [
+            ("top_k", top_k > 0, json!(top_k)),
+            ("min_p", min_p > 0.0, json!(min_p)),
+            ("repeat_penalty", repeat_penalty != 1.0, json!(repeat_penalty)),
+            ("repetition_penalty", repeat_penalty != 1.0, json!(repeat_penalty)),
+            ("chat_template_kwargs", self.endpoint.reasoning_tokens == 0, json!({"enable_thinking": false})),
+        ];
+        extras.into_iter().filter(|(_, is_set, _)| *is_set).for_each(|(name, _, value)| body[name] = value);
         mode.constrain(&mut body, constraints);
         let Some((choice, usage)) = self.endpoint.complete(body, RETRIES, constraints.stop)? else {
             return Ok((Reply { finish: Finish::Interrupted, ..Reply::default() }, Usage::default()));

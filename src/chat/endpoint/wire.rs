@@ -145,14 +145,25 @@ impl Mode {
         let (message, finish) =
             (&choice["message"], if choice["finish_reason"] == "length" { Finish::Length } else { Finish::Stop });
         let content = message["content"].as_str().unwrap_or_default();
+        // An engine that does not part the reasoning leaves it in front, often without its opening tag.
+        let is_reasoning = |(thought, rest): &(&str, &str)| {
+            (thought.trim_start().starts_with("<think>") || thought.ends_with('\n') && rest.starts_with('\n'))
+                && ["reasoning_content", "reasoning"].iter().all(|key| !message[key].is_string())
+        };
         let (thought, content) = content
             .split_once("</think>")
+            .filter(is_reasoning)
             .map_or(("", content), |(thought, rest)| (thought.trim().trim_start_matches("<think>"), rest));
         let call = |name: &Value, arguments: &Value| {
-            let arguments = arguments.as_str().map_or(Some(arguments.clone()), |text| {
+            let mut arguments = arguments.as_str().map_or(Some(arguments.clone()), |text| {
                 serde_json::from_str(if text.is_empty() { "{}" } else { text }).ok()
             })?;
             let tool = constraints.tools.iter().find(|tool| *name == tool.name).filter(|_| finish == Finish::Stop)?;
+            // Under strict schemas, a model says "not given" with null.
+            if crate::engine::Schema::new(tool.parameters.clone()).is_ok_and(|schema| schema.check(&arguments).is_err())
+            {
+                arguments.as_object_mut().into_iter().for_each(|given| given.retain(|_, value| !value.is_null()));
+            }
             Some(Call { name: tool.name.clone(), arguments })
         };
         let (mut text, calls) = match (self, serde_json::from_str::<Value>(content).unwrap_or_default()) {

@@ -102,8 +102,11 @@ pub struct ReplayArgs {
 
 #[derive(Args)]
 pub struct ScopeArgs {
-    /// Only for work in this folder, or with no value in the current one [default: everywhere]
-    #[arg(long, value_name = "DIR", num_args = 0..=1, require_equals = true, default_missing_value = ".")]
+    /// Only for work in the current folder [default: everywhere]
+    #[arg(long)]
+    pub here: bool,
+    /// Only for work in this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "here")]
     pub workspace: Option<PathBuf>,
 }
 

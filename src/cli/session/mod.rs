@@ -32,7 +32,12 @@ pub fn run(setup: &Setup, command: SessionCommand) -> Result<Outcome> {
                 _ => print::line(&described.collect::<Vec<_>>().join("\n\n"))?,
             }
         }
-        SessionCommand::Show { id, html, json } => {
+        SessionCommand::Show { mut id, mut html, json } => {
+            // In `show --html ID`, the id is not the file.
+            let is_id = |word: &&str| id == "last" && sessions.resolve(word, None).is_ok();
+            if let Some(word) = html.as_deref().and_then(Path::to_str).filter(is_id) {
+                (id, html) = (word.into(), Some("-".into()));
+            }
             let path = locate(&sessions, &id)?;
             let session = Session::read(&path, None)?;
             match html {
@@ -49,7 +54,7 @@ pub fn run(setup: &Setup, command: SessionCommand) -> Result<Outcome> {
         SessionCommand::Rm { ids } => {
             for id in ids
                 .iter()
-                .map(|name| sessions.resolve(name, None))
+                .map(|name| sessions.resolve(name, std::env::current_dir().ok().as_deref()))
                 .collect::<Result<std::collections::BTreeSet<_>>>()?
             {
                 sessions.remove(&id)?;

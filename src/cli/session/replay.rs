@@ -40,6 +40,7 @@ pub fn run(setup: &Setup, session: &Session, args: &ReplayArgs) -> Result<Outcom
             &remote,
             &args.model,
             name,
+            recorded.reasoning_tokens,
         )? {
             Some(endpoint) => Box::new(endpoint),
             None if recorded.endpoint.is_some() && args.model.model.is_none() => {

@@ -8,6 +8,7 @@ use unicode_segmentation::UnicodeSegmentation;
 const MOST_BYTES: usize = 500;
 /// A shorter paragraph is joined to the next.
 const LEAST_BYTES: usize = 120;
+const HEADING_CHARACTERS: usize = 100;
 
 pub struct Passage {
     /// Led by its section's heading, without which it might not say what it is about.
@@ -57,10 +58,17 @@ impl Cutter {
 
 pub fn cut(lines: &[Line]) -> Vec<Passage> {
     let mut cutter = Cutter::default();
-    for line in lines {
+    for (index, line) in lines.iter().enumerate() {
         if line.is_heading {
             cutter.close();
-            cutter.heading = brief(&line.text, 100);
+            let next = lines[index + 1..].iter().find(|next| !next.text.trim().is_empty());
+            // A heading that leads no passage, or not whole, would be lost.
+            if next.is_none_or(|next| next.is_heading) || line.text.chars().count() > HEADING_CHARACTERS {
+                cutter.heading.clear();
+                pieces(&line.text).into_iter().for_each(|piece| cutter.add(piece, line.place));
+                cutter.close();
+            }
+            cutter.heading = brief(&line.text, HEADING_CHARACTERS);
         } else if line.text.trim().is_empty() {
             if cutter.text.len() >= LEAST_BYTES {
                 cutter.close();

@@ -54,7 +54,7 @@ impl Memory {
         if self.database.query_row(same, params![name, hash, workspace], |_| Ok(())).optional()?.is_some() {
             return Ok(Ingested::Unchanged);
         }
-        let passages = chunk::cut(&read::lines(path, &bytes)?);
+        let passages = chunk::cut(&without_keys(read::lines(path, &bytes)?));
         self.write(|| {
             let kept = "SELECT text, vector FROM entries JOIN passage_vectors USING (id) WHERE document = (SELECT id FROM documents WHERE path = ?)";
             let mut select = self.database.prepare(kept)?;
@@ -63,7 +63,7 @@ impl Memory {
             let insert = "INSERT INTO documents (path, workspace, hash) VALUES (?, ?, ?)";
             let (document, mut new) = (self.database.prepare(insert)?.insert(params![name, workspace, hash])?, 0);
             for passage in &passages {
-                let entry = Entry { place: Some(passage.place.clone()), ..Entry::new(&secrets::redact(&passage.text), workspace, &name) };
+                let entry = Entry { place: Some(secrets::redact(&passage.place)), ..Entry::new(&secrets::redact(&passage.text), workspace, &name) };
                 new += usize::from(!vectors.contains_key(&entry.text));
                 self.insert(&entry, Some(document), vectors.get(&entry.text).and_then(Option::as_deref))?;
             }
@@ -92,4 +92,20 @@ impl Memory {
         }
         Ok(self.database.execute("DELETE FROM documents WHERE path = ?", [path]).map(drop)?)
     }
+}
+
+/// A private key is longer than a passage, and only its first and last lines say what it is.
+fn without_keys(mut lines: Vec<read::Line>) -> Vec<read::Line> {
+    let mut is_key = false;
+    for line in &mut lines {
+        let is_marked = |mark: &str| line.text.contains(mark) && line.text.contains("PRIVATE KEY");
+        let (begins, ends) = (is_marked("-----BEGIN"), is_marked("-----END"));
+        // Prose after the first line shows that it was only mentioned.
+        is_key &= ends || line.text.trim().split(' ').count() <= 2;
+        if begins || is_key {
+            line.text = if begins { secrets::redact(&line.text) } else { String::new() };
+        }
+        is_key = (is_key || begins) && !ends;
+    }
+    lines
 }

@@ -42,6 +42,8 @@ pub fn lines(path: &Path, bytes: &[u8]) -> Result<Vec<Line>> {
         .map(|form| form.decode(bytes))
         .ok_or_else(|| anyhow!("it is not text, Markdown, HTML or PDF"))?;
     if HTML.contains(&&*extension) {
+        // Fenced, so that a comment in a listing is not taken for a heading.
+        let text = text.replace("<pre", "<p>```</p><pre").replace("</pre>", "</pre><p>```</p>");
         let text = guarded(|| {
             html2text::config::plain_no_decorate()
                 .raw_mode(true)
@@ -57,7 +59,7 @@ pub fn lines(path: &Path, bytes: &[u8]) -> Result<Vec<Line>> {
 fn marked(text: &str, has_headings: bool, place: impl Fn(usize) -> Place) -> Vec<Line> {
     let mut is_code = false;
     let line = |(number, text): (usize, &str)| {
-        is_code ^= text.starts_with("```");
+        is_code ^= ["```", "~~~"].iter().any(|fence| text.trim_start().starts_with(fence));
         let title = text
             .trim_start_matches('#')
             .strip_prefix(' ')

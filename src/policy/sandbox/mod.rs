@@ -18,6 +18,7 @@ mod view;
 pub use family::{Family, founder};
 pub use view::Access;
 
+use super::rules::Ground;
 use super::{Rules, Script, Workspace};
 use crate::config::{Rule, SandboxName, Touch};
 use anyhow::{Context, Result, bail};
@@ -105,16 +106,7 @@ impl Sandbox {
         }
         let (view, variables) =
             (View::new(&settings, workspace, &inside), variables::scrubbed(&settings, workspace, &inside));
-        // Git's hooks may be links to ordinary files of the workspace.
-        let mut hooks = crate::files::entries(&workspace.join(".git/hooks")).unwrap_or_default();
-        hooks.push(workspace.join(".git/hooks"));
-        let real = |paths: &[PathBuf]| paths.iter().map(|path| path.canonicalize().unwrap_or(path.clone())).collect();
-        let rules = Rules {
-            given: settings.rules.clone(),
-            root: workspace.into(),
-            state: real(&settings.state),
-            programs: real(&[settings.programs.clone(), hooks].concat()),
-        };
+        let rules = Rules::new(&settings.rules, workspace, &settings.state, &settings.programs);
         let (wanted, mut sandbox) =
             (settings.kind, Self { settings, rules, view, variables, _temporary: temporary, jail: None });
         let mut failure = anyhow::anyhow!("this system has no such sandbox");
@@ -165,8 +157,14 @@ impl Sandbox {
                 is_protected && (!path.exists() || self.jail.is_none_or(|(kind, _)| kind == SandboxName::Landlock));
             (is_open || path.exists()).then_some((path, if is_open { Touch::Write } else { touch }))
         });
+        // No sandbox can guard a path that is not there yet.
+        let is_ruled =
+            |path: &Path| matches!(self.rules.ground(super::SHELL, path, Touch::Write), Some(Ground::Rule(_)));
+        let made = script.made().flat_map(|word| workspace.touched(word, Touch::Write));
+        let made = made.filter(|(path, _)| !path.exists() && is_ruled(path));
         // What is opened for writing can be read too.
         named
+            .chain(made)
             .chain(written.flat_map(|(path, touch)| {
                 path.exists().then(|| (path.clone(), Touch::Read)).into_iter().chain([(path, touch)])
             }))

@@ -6,16 +6,17 @@ pub use settings::{ServerSettings, parse};
 
 use super::external::{External, program};
 use crate::config::Allow;
+use crate::engine::modernised;
 use crate::policy::Family;
 use crate::protocol::ToolSpec;
 use crate::units::brief;
 use anyhow::{Context, Result, anyhow, bail};
-use rmcp::model::CallToolRequestParams;
+use rmcp::model::{CallToolRequestParams, ListToolsRequest, PaginatedRequestParams};
 use rmcp::service::{RoleClient, RunningService, ServiceError, ServiceExt};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -64,7 +65,21 @@ impl Server {
     /// Each is named `SERVER__TOOL`.
     pub fn tools(self: &Arc<Self>, patience: Duration) -> Result<Vec<External>> {
         let listed = self.work(patience, &AtomicBool::new(false), async |service| {
-            service.list_all_tools_with_max_pages(MOST_PAGES).await
+            // Read as plain JSON, since one malformed tool would spoil a typed page.
+            let (mut tools, mut cursors) = (Vec::new(), Vec::<String>::new());
+            for _ in 0..MOST_PAGES {
+                let params = PaginatedRequestParams::default().with_cursor(cursors.last().cloned());
+                let page = json!(service.send_request(ListToolsRequest::with_param(params).into()).await?);
+                tools.extend(page["tools"].as_array().into_iter().flatten().cloned());
+                match page["nextCursor"]
+                    .as_str()
+                    .filter(|next| !next.is_empty() && cursors.iter().all(|seen| seen != next))
+                {
+                    Some(next) => cursors.push(next.into()),
+                    None => break,
+                }
+            }
+            Ok(tools)
         })??;
         let tool = |listed: Value| {
             let (server, own_name) = (Arc::clone(self), listed["name"].as_str().unwrap_or_default().to_owned());
@@ -72,7 +87,7 @@ impl Server {
                 .replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
             let description =
                 listed["description"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
-            let mut parameters = listed["inputSchema"].clone();
+            let mut parameters = modernised(listed["inputSchema"].clone());
             parameters.as_object_mut().map(|keywords| keywords.entry("type").or_insert("object".into()));
             let only_reads =
                 listed["annotations"]["readOnlyHint"] == true && listed["annotations"]["openWorldHint"] != true;
@@ -83,7 +98,7 @@ impl Server {
                 call: Arc::new(move |arguments, stop| server.call(&own_name, arguments, stop)),
             }
         };
-        listed.items.iter().map(|listed| Ok(tool(serde_json::to_value(listed)?))).collect()
+        Ok(listed.into_iter().filter(|listed| listed["name"].is_string()).map(tool).collect())
     }
 
     fn call(&self, tool: &str, arguments: &Value, stop: &AtomicBool) -> Result<String> {

@@ -23,6 +23,9 @@ pub struct ServerSettings {
 /// Each server by name, or what is wrong with it.
 pub fn parse(text: &str) -> Result<Vec<(String, Result<ServerSettings>)>> {
     let file: Value = serde_json::from_str(text).context("it is not JSON")?;
+    if file == serde_json::json!({}) {
+        return Ok(Vec::new());
+    }
     let servers = file["mcpServers"]
         .as_object()
         .or(file["servers"].as_object())
@@ -48,6 +51,8 @@ fn expanded(value: &Value) -> Value {
         Value::String(text) => VARIABLE.try_replacen(text.as_str(), 0, lookup).unwrap_or(text.into()).into(),
         Value::Array(items) => items.iter().map(expanded).collect(),
         Value::Object(members) => members.iter().map(|(key, value)| (key.clone(), expanded(value))).collect(),
+        // A port among the arguments or variables is often written bare.
+        Value::Number(number) => number.to_string().into(),
         other => other.clone(),
     }
 }
