@@ -6,10 +6,13 @@
 use super::formats::{Fields, Format, Index};
 use super::inputs::{Record, needs_start};
 use super::matrix::PANEL_ROWS;
-use crate::simd::{Simd, prefetch};
+use crate::simd::{Simd, prefetch, prefetch_far};
 
 /// Bytes by which the prefetch runs ahead of the block being read.
 pub(crate) const PREFETCH_DISTANCE: usize = 3072;
+/// With few tokens a core waits for memory, and its second-level cache can await more lines than its first.
+/// So weights are fetched into that from this far ahead, and into the first only from the next block.
+const FAR_DISTANCE: usize = 12288;
 /// From this many tiles, it pays to unpack a panel's codes once rather than in every tile.
 const TILES_TO_UNPACK: usize = 6;
 
@@ -40,12 +43,15 @@ pub(crate) fn multiply<S: Simd, F: Format>(s: S, panel: &[u8], inputs: &[u32], s
     let codes: &[u8] = bytemuck::cast_slice(spare);
     let chunks = inputs.chunks(S::TILE_TOKENS * words).zip(out.chunks_mut(S::TILE_TOKENS * PANEL_ROWS));
     for (index, (inputs, out)) in chunks.enumerate() {
-        // Several tiles share the fetching of the next panel, so that memory is never idle.
-        let distance =
-            if tiles == 1 { PREFETCH_DISTANCE + block_bytes } else { panel.len() + index * panel.len() / tiles };
+        let tokens = out.len() / PANEL_ROWS;
+        let distance = match tiles {
+            1 if tokens < S::TILE_TOKENS => block_bytes.max(PREFETCH_DISTANCE),
+            1 => PREFETCH_DISTANCE + block_bytes,
+            // Several tiles share the fetching of the next panel, so that memory is never idle.
+            _ => panel.len() + index * panel.len() / tiles,
+        };
         let work =
             Work { panel, codes, inputs, ahead: panel.as_ptr().wrapping_add(distance), pace: block_bytes / tiles };
-        let tokens = out.len() / PANEL_ROWS;
 
         macro_rules! by_tokens {
             ($($tokens:literal)*) => {$(
@@ -156,6 +162,9 @@ impl<S: Simd, F: Format, const T: usize, const UNPACKED: bool> Block<'_, S, F, T
     fn prefetch(&mut self) {
         for _ in 0..Self::PREFETCHES {
             prefetch(self.ahead);
+            if const { T < S::TILE_TOKENS } {
+                prefetch_far(self.ahead.wrapping_add(FAR_DISTANCE));
+            }
             self.ahead = self.ahead.wrapping_add(self.stride);
         }
     }

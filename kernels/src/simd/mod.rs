@@ -127,6 +127,17 @@ pub(crate) fn prefetch(address: *const u8) {
     let _ = address;
 }
 
+/// As `prefetch`, but only as far as the second-level cache. On ARM that has not been measured, so it does nothing.
+#[inline(always)]
+pub(crate) fn prefetch_far(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 CPU has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T2 }>(address.cast());
+    }
+    let _ = address;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     #[cfg(target_arch = "x86_64")]
