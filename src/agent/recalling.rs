@@ -112,7 +112,10 @@ impl Run<'_> {
     }
 
     pub fn relevant_memories(&self) -> Vec<Kept> {
-        self.relevant(Kind::Memory, self.task, MEMORIES).iter().map(Entry::kept).collect()
+        let mut memories = self.relevant(Kind::Memory, self.task, MEMORIES);
+        // Where two disagree and both stayed, a model goes by the last that it reads.
+        memories.sort_by_key(|memory| memory.created);
+        memories.iter().map(Entry::kept).collect()
     }
 
     /// The call that a small model would not think of: for a question that past runs or documents answer.

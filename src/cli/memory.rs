@@ -94,6 +94,12 @@ pub fn run(setup: &Setup, command: MemoryCommand) -> Result<()> {
                 .superseded
                 .iter()
                 .for_each(|old| print::aside_line(DIM, &format!("It supersedes {}: {}", old.id, old.text)));
+            if let Some(Entry { id, text, .. }) = &added.maybe_outdated {
+                print::aside_line(
+                    DIM,
+                    &format!("{id} stays: {text}\nIf that is outdated, add this again with --replaces {id}."),
+                );
+            }
             print::line(&added.entry.id.to_string())
         }
         MemoryCommand::Search { query, limit, json, network } => {

@@ -121,6 +121,8 @@ pub struct Added {
     /// Whether the very same was there already.
     pub was_known: bool,
     pub superseded: Vec<Entry>,
+    /// The likest that stays, where the new one speaks of a change and yet supersedes none.
+    pub maybe_outdated: Option<Entry>,
 }
 
 pub struct Memory {
@@ -156,6 +158,7 @@ impl Memory {
         let (query, vector) = (self.query(&entry.text)?, self.vectors_of(&[&entry.text])?.remove(0));
         self.write(|| {
             let rivals = self.search(&query, Kind::Memory, entry.workspace.as_deref(), Method::Both, RIVALS)?;
+            let likest = rivals.first().filter(|hit| hit.relevant).map(|hit| hit.entry.clone());
             let mut rivals: Vec<_> = rivals.into_iter().map(|hit| hit.entry).collect();
             // Without an embedding model, "I moved to Basel" would not find "I live in Bern".
             rivals.extend(
@@ -173,7 +176,12 @@ impl Memory {
             if let Some(known) =
                 rivals.iter().find(|old| old.text == entry.text && replaces.is_empty() && !is_contested(old))
             {
-                return Ok(Added { entry: known.clone(), was_known: true, superseded: Vec::new() });
+                return Ok(Added {
+                    entry: known.clone(),
+                    was_known: true,
+                    superseded: Vec::new(),
+                    maybe_outdated: None,
+                });
             }
             let mut superseded = replaces.iter().map(|id| self.memory(*id)).collect::<Result<Vec<_>>>()?;
             superseded.extend(
@@ -187,7 +195,8 @@ impl Memory {
                 let mark = "UPDATE entries SET superseded = ?, superseded_by = ? WHERE id = ?";
                 self.database.execute(mark, params![entry.created.to_string(), entry.id, old.id])?;
             }
-            Ok(Added { entry, was_known: false, superseded })
+            let maybe_outdated = likest.filter(|_| superseded.is_empty() && supersede::tells_of_a_change(&entry.text));
+            Ok(Added { entry, was_known: false, superseded, maybe_outdated })
         })
     }
 

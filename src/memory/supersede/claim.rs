@@ -37,15 +37,28 @@ pub struct Claim {
     pub is_denied: bool,
     /// Whether its subject is the user.
     pub is_personal: bool,
+    /// Whether its subject is something of the user's.
+    pub is_mine: bool,
+    /// Whether it names several things, which one denial would not all overturn.
+    pub is_list: bool,
     pub is_order: bool,
     pub is_past: bool,
+}
+
+/// How plainly a statement says that something has changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    #[default]
+    None,
+    /// As by "now", which may also add something.
+    Hinted,
+    Stated,
 }
 
 #[derive(Debug, Default)]
 pub struct Reading {
     pub claims: Vec<Claim>,
-    /// Whether it says that something has changed.
-    pub is_update: bool,
+    pub change: Change,
     /// Whether it says that this holds besides something else.
     pub is_addition: bool,
 }
@@ -122,19 +135,31 @@ impl Reading {
                 return;
             }
             claim.is_personal |= !has_begun && ["i", "we"].contains(&word);
-            claim.is_order |= !has_begun && !claim.is_personal && ["always", "please", "not", "use"].contains(&word);
+            claim.is_order |= !has_begun && !claim.is_personal && !claim.is_mine && is_in(lexicon::ORDERS, word);
+            claim.is_mine |= !has_begun && ["my", "our"].contains(&word);
             claim.is_past |= ["was", "were"].contains(&word)
                 || claim.is_personal
                     && claim.object.is_empty()
                     && claim.verb.is_none()
                     && word.ends_with("ed")
-                    && word != "moved";
+                    && !["moved", "changed", "need"].contains(&word);
             let verb = lexicon::VERBS.split(' ').find(|verb| *verb == word);
             match word {
-                "now" => self.is_update = true,
+                "now" => self.change = self.change.max(Change::Hinted),
+                "changed" => {
+                    self.change = Change::Stated;
+                    // It stands for the verb.
+                    if claim.verb.is_none()
+                        && words.get(index + 1).is_none_or(|next| *next != "not" && !is_in(lexicon::VERBS, next))
+                    {
+                        claim.subject = std::mem::take(&mut claim.object);
+                        (claim.verb, claim.is_personal) = (Some("changed"), claim.is_personal || !has_begun);
+                    }
+                }
+                "and" | "or" => claim.is_list = true,
                 "too" => self.is_addition = true,
                 "not" => claim.is_denied = true,
-                "leaving" if claim.is_denied && self.is_update => is_leaving = true,
+                "leaving" if claim.is_denied && self.change == Change::Stated => is_leaving = true,
                 "to" if is_leaving => {
                     let verb = claim.verb.unwrap_or("use");
                     self.add(claim);
@@ -188,6 +213,10 @@ impl Claim {
     /// All that follows the verb.
     pub fn predicate(&self) -> Vec<&Word> {
         self.object.iter().chain(&self.circumstance).collect()
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.is_personal || self.is_order
     }
 
     pub fn is_liking(&self) -> bool {

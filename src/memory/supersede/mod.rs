@@ -5,15 +5,21 @@
 
 mod claim;
 mod lexicon;
+mod reworded;
 #[cfg(test)]
 mod tests;
 
 use super::terms::is_unspaced;
-use claim::{Claim, Reading, Shape, Word};
+use claim::{Change, Claim, Reading, Shape, Word};
 use lexicon::{choice_of, has_stem};
 
 pub fn replaces(new: &str, old: &str) -> bool {
     supersedes(&Reading::of(new), &Reading::of(old))
+}
+
+pub fn tells_of_a_change(text: &str) -> bool {
+    let reading = Reading::of(text);
+    reading.change > Change::None && !reading.is_addition
 }
 
 /// All that the old one affirms must be said again or overturned, or something would be lost.
@@ -26,9 +32,9 @@ fn supersedes(new: &Reading, old: &Reading) -> bool {
             }
             (false, true) => is_on_the_same(old, claim) && claim.circumstance == old.circumstance,
             _ if restates(claim, old) => true,
-            (false, false) => !new.is_addition && changes_the_value(claim, old, new.is_update),
+            (false, false) => !new.is_addition && changes_the_value(claim, old, new.change > Change::None),
             (true, true) => false,
-        })
+        }) || !new.is_addition && new.claims.iter().any(|claim| reworded::overturns(claim, old, new.change))
     };
     !old.claims.is_empty() && old.claims.iter().filter(|claim| claim.is_denied != has_affirmed).all(is_settled)
 }
@@ -47,11 +53,10 @@ fn restates(new: &Claim, old: &Claim) -> bool {
 /// Whether `denial` is about the very thing that `claim` affirms, in whatever circumstances.
 fn is_on_the_same(denial: &Claim, claim: &Claim) -> bool {
     let (denied, affirmed) = (denial.core(), claim.core());
-    let is_own = |claim: &Claim| claim.is_personal || claim.is_order;
     // The user's own statement begins with its verb: "I drink coffee", "Don't book window seats".
     let without_verb = |claim: &Claim, other: &[&Word]| {
         let has_verb = claim.object.first().is_some_and(|verb| !verb.stem.starts_with(is_unspaced));
-        claim.verb.is_none() && is_own(claim) && has_verb && !other.is_empty() && claim.core()[1..] == *other
+        claim.verb.is_none() && claim.is_own() && has_verb && !other.is_empty() && claim.core()[1..] == *other
     };
     if denied == affirmed {
         let has_topic = !denial.object.is_empty() || denial.circumstance == claim.circumstance;
@@ -99,7 +104,7 @@ fn changes_the_value(new: &Claim, old: &Claim, is_update: bool) -> bool {
     if !are_parallel || change.old.is_empty() || change.new.is_empty() || old.is_past || new.is_past {
         return false;
     }
-    let is_own = (old.is_personal || old.is_order) && old.subject.is_empty();
+    let is_own = old.is_own() && old.subject.is_empty();
     let [old_choice, new_choice] = change.choices();
     let are_opposed = old_choice.is_some() && old_choice == new_choice && change.old.len().max(change.new.len()) <= 2;
     // "Tea in the morning" and "tea in the evening" differ in the circumstance, not in the value.
@@ -136,7 +141,7 @@ fn changes_the_value(new: &Claim, old: &Claim, is_update: bool) -> bool {
                 && change.before > 0
                 && is_in_object
                 && change.is_all(&[Shape::Name])
-                && (old_choice.is_none() || are_opposed && !is_own)
+                && if is_own { old_choice.is_none() } else { are_opposed }
         }
     }
 }

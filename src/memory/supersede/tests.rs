@@ -56,6 +56,12 @@ fn a_denial_or_a_new_value_supersedes() {
         我的经理是张伟 -> 我的经理是李娜
         我最喜欢的颜色是蓝色 -> 我最喜欢的颜色是红色
         请用中文回答。 -> 以后请用英文回答。
+        I don't like cilantro. -> Turns out I do like cilantro.
+        I smoke a pack a day. -> I quit smoking.
+        The backend uses MySQL. -> We migrated the backend to Postgres.
+        Launch date is March 15. -> Launch has slipped to April 2.
+        Always cc Laura on client emails. -> Stop cc'ing Laura on client emails.
+        Give me temperatures in Fahrenheit. -> Show temperatures in Celsius please.
         我有车 -> 我没有车了";
     assert_eq!(misjudged(pairs, true), [""; 0]);
 }
@@ -99,6 +105,14 @@ fn facts_that_only_look_alike_both_stay() {
         I visited Paris in 2019. -> I visited Paris in 2021.
         I live in Bern, and I have a dog. -> I moved to Basel.
         My sister lives in Bern. -> I moved to Basel.
+        The staging server listens on port 8080. -> The billing server now listens on port 9090.
+        We moved the blog to Ghost. -> We moved the shop to Shopify.
+        The backend team meets in room 4. -> We migrated the backend to Postgres.
+        The app supports Google login. -> The app now supports Apple login.
+        Alice uses Vim. -> I no longer use Vim.
+        Anna plays tennis. -> Ben no longer plays tennis.
+        I eat fish and eggs. -> I no longer eat fish.
+        Windows installers get signed nightly. -> I'm done with the window.
         我女儿喜欢吃辣 -> 我不吃辣
         我对花生过敏 -> 我现在对海鲜过敏
         我喜欢吃苹果 -> 我现在也喜欢吃香蕉
