@@ -32,6 +32,8 @@ pub const MOST_CHARACTERS: usize = 2000;
 /// The likest memories, which a new one may supersede.
 const RIVALS: usize = 20;
 const LATEST_RIVALS: i64 = 1000;
+/// How far above the threshold of relevance a memory is on the same subject, by meaning alone.
+const SAME_SUBJECT: f32 = 0.12;
 const COLUMNS: &str = "id, text, workspace, created, source, superseded, superseded_by, place";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -189,6 +191,15 @@ impl Memory {
                     .into_iter()
                     .filter(|old| !replaces.contains(&old.id) && supersede::replaces(&entry.text, &old.text)),
             );
+            if superseded.is_empty() {
+                let nearest = self.search(&query, Kind::Memory, entry.workspace.as_deref(), Method::Meaning, 1)?.pop();
+                let nearest = nearest.filter(|hit| hit.surplus >= SAME_SUBJECT).map(|hit| hit.entry);
+                superseded.extend(
+                    nearest.filter(|old| {
+                        old.workspace == entry.workspace && supersede::may_replace(&entry.text, &old.text)
+                    }),
+                );
+            }
             entry.id = self.insert(&entry, None, vector.as_deref())?;
             for old in &superseded {
                 self.unindex(old.id)?;

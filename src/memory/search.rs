@@ -53,6 +53,9 @@ pub struct Hit {
     pub score: f32,
     /// Whether it is above the threshold, so that the agent would be told.
     pub relevant: bool,
+    /// By how much.
+    #[serde(skip)]
+    pub(super) surplus: f32,
 }
 
 impl Memory {
@@ -104,7 +107,8 @@ impl Memory {
             // Another process may have erased it meanwhile.
             let Some(entry) = self.select("id = ?", [id])?.pop() else { continue };
             let score = score + weights.identifier * identifier_match(&query.terms, &Terms::of(&entry.text));
-            hits.push(Hit { entry, score, relevant: score >= weights.threshold + rise });
+            let surplus = score - weights.threshold - rise;
+            hits.push(Hit { entry, score, relevant: surplus >= 0.0, surplus });
         }
         hits.sort_by(|one, other| other.score.total_cmp(&one.score).then(other.entry.id.cmp(&one.entry.id)));
         hits.truncate(most);

@@ -128,7 +128,7 @@ impl Reading {
 
     fn read_clause(&mut self, words: &[&str]) {
         let (mut claim, mut is_leaving) = (Claim::default(), false);
-        let mut has_begun = false;
+        let (mut has_begun, mut is_inverted) = (false, false);
         for (index, spelt) in words.iter().enumerate() {
             let word = &*spelt.to_lowercase();
             if !has_begun && !self.claims.is_empty() && is_in(lexicon::ASIDES, word) {
@@ -143,6 +143,11 @@ impl Reading {
                     && claim.verb.is_none()
                     && word.ends_with("ed")
                     && !["moved", "changed", "need"].contains(&word);
+            is_inverted |= ["my", "our"].contains(&word)
+                && claim.verb == Some("is")
+                && claim.predicate().is_empty()
+                && claim.preposition.is_none()
+                && !claim.subject.is_empty();
             let verb = lexicon::VERBS.split(' ').find(|verb| *verb == word);
             match word {
                 "now" => self.change = self.change.max(Change::Hinted),
@@ -183,6 +188,11 @@ impl Reading {
                     has_begun = true;
                 }
             }
+        }
+        // "Mei is my manager" gives a value to "my manager".
+        if is_inverted {
+            std::mem::swap(&mut claim.subject, &mut claim.object);
+            claim.is_mine = true;
         }
         self.add(claim);
     }

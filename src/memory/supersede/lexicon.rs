@@ -5,7 +5,7 @@ use crate::memory::terms::stem;
 /// Phrases, each with the words that stand for it. The longest that fits is taken. `,` ends a clause.
 pub const PHRASES: &[(&str, &str)] = &[
     (
-        "no longer|no more|not anymore|stopped|stop|quit|gave up|done with|cancelled|canceled|sold|不再|不用再|别再|不要再|再也不|nicht mehr|ya no",
+        "no longer|no more|not anymore|stopped|stop|quit|gave up|done with|gone off|got rid of|dropped|retired|broke up|cancelled|canceled|sold|不再|不用再|别再|不要再|再也不|nicht mehr|ya no",
         "changed not",
     ),
     ("instead of|rather than|而不是", ", changed not"),
@@ -14,16 +14,21 @@ pub const PHRASES: &[(&str, &str)] = &[
     ("hate|hates|dislike|dislikes|can't stand|讨厌", "not like"),
     ("from now on|changed my mind|going forward|in future|in the future|any more|anymore|any longer", "now"),
     ("actually|these days|nowadays|again|turns out|as of|以后|现在|今后|从现在起", "now"),
+    (
+        "from here on|from today|change of plan|change of plans|correction|update|finally|at last|come to|grown to|决定|终于",
+        "now",
+    ),
+    ("has become|became|变成", "changed is"),
     ("my new|our new", "now my"),
     (
         "instead|switched|migrated|moved|renamed|replaced|ditched|upgraded|downgraded|bumped|upped|raised|lowered|increased",
         "changed",
     ),
     (
-        "reduced|was cut|cut|slipped|has slipped|got pushed|pushed|postponed|rescheduled|gone back|went back|turned",
+        "reduced|was cut|cut|slipped|has slipped|got pushed|pushed|postponed|rescheduled|gone back|went back|turned|took over|promoted|rebooked|relocated|extended|down to",
         "changed",
     ),
-    ("改|换|改到|推迟到|提前到|升级到|涨到|降到", "changed"),
+    ("改|换|改到|推迟到|提前到|升级到|涨到|降到|迁到|延到|调到|跳槽", "changed"),
     ("reply|respond|回答|回复", "answer"),
     ("show", "give"),
     ("feel free to|you can|you may|it's fine to|可以", "please"),
@@ -78,6 +83,8 @@ pub const GENERIC: &str =
 /// What is said of one of these is not said of another, or of the user.
 pub const PEOPLE: &str = "wife husband partner son daughter child kid mother mum mom father dad parent sister brother friend \
     team client boss 妈 爸 儿 姐 妹 哥 弟 婆 公";
+/// Of these there can be any number.
+pub const ADDITIVE: &str = "allergic speak support own know learn play";
 pub const PREPOSITIONS: &str = "in on at into for to of with from by after before during when while if over under per";
 /// Words that begin a clause which only explains the one before.
 pub const ASIDES: &str = "because it they that which as";

@@ -4,6 +4,7 @@
 //! In doubt both stay, since the user can name the one that is replaced.
 
 mod claim;
+mod guards;
 mod lexicon;
 mod reworded;
 #[cfg(test)]
@@ -20,6 +21,16 @@ pub fn replaces(new: &str, old: &str) -> bool {
 pub fn tells_of_a_change(text: &str) -> bool {
     let reading = Reading::of(text);
     reading.change > Change::None && !reading.is_addition
+}
+
+/// For the one memory that is much like `new` in meaning.
+pub fn may_replace(new: &str, old: &str) -> bool {
+    let (new_reading, old) = (Reading::of(new), Reading::of(old));
+    let is_overturned = |old: &Claim| new_reading.claims.iter().any(|new| guards::may_overturn(new, old));
+    let has_affirmed = old.claims.iter().any(|claim| !claim.is_denied);
+    let principal: Vec<_> = old.claims.iter().filter(|claim| claim.is_denied != has_affirmed).collect();
+    tells_of_a_change(new)
+        && matches!(principal[..], [only] if is_overturned(only) && !(only.is_list && new_reading.claims.iter().all(|new| new.is_denied)))
 }
 
 /// All that the old one affirms must be said again or overturned, or something would be lost.

@@ -1,6 +1,7 @@
 //! Whether a claim overturns one that is put in other words: it may bring one new value, and no new subject.
 
 use super::claim::{Change, Claim, Shape, Word};
+use super::guards::{has, people};
 use super::lexicon::{self, choice_of, has_stem};
 use crate::memory::terms::is_unspaced;
 
@@ -22,16 +23,8 @@ fn topic(claim: &Claim) -> Vec<&Word> {
     words.skip(usize::from(has_verb)).filter(|word| !has_stem(lexicon::GENERIC, &word.stem)).collect()
 }
 
-fn has(claim: &Claim, word: &Word) -> bool {
-    [&claim.subject, &claim.object, &claim.circumstance].iter().any(|part| part.contains(word))
-}
-
 /// Whether both are said of the same person or thing.
 fn have_one_subject(new: &Claim, old: &Claim) -> bool {
-    let people = |claim: &Claim| {
-        let words = claim.subject.iter().chain(claim.predicate());
-        words.filter(|word| has_stem(lexicon::PEOPLE, &word.stem)).cloned().collect::<Vec<_>>()
-    };
     let is_named_in = |claim: &Claim, other: &Claim| {
         let subject: Vec<&Word> =
             if claim.verb.is_some() { claim.subject.iter().collect() } else { claim.object.iter().take(1).collect() };

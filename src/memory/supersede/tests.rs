@@ -1,7 +1,7 @@
 use super::*;
 
 /// Each line is an old memory and a new one.
-fn misjudged(pairs: &str, expected: bool) -> Vec<&str> {
+fn misjudged(pairs: &str, expected: bool, replaces: fn(&str, &str) -> bool) -> Vec<&str> {
     let is_wrong = |line: &&str| line.split_once(" -> ").is_none_or(|(old, new)| replaces(new, old) != expected);
     pairs.lines().map(str::trim).filter(is_wrong).collect()
 }
@@ -63,7 +63,7 @@ fn a_denial_or_a_new_value_supersedes() {
         Always cc Laura on client emails. -> Stop cc'ing Laura on client emails.
         Give me temperatures in Fahrenheit. -> Show temperatures in Celsius please.
         我有车 -> 我没有车了";
-    assert_eq!(misjudged(pairs, true), [""; 0]);
+    assert_eq!(misjudged(pairs, true, replaces), [""; 0]);
 }
 
 #[test]
@@ -119,7 +119,27 @@ fn facts_that_only_look_alike_both_stay() {
         我喜欢喝奶茶 -> 我不喜欢喝茶
         我喜欢蜜蜂 -> 我喜欢蜂蜜
         我喜欢红茶 -> 我特别喜欢茶";
-    assert_eq!(misjudged(pairs, false), [""; 0]);
+    assert_eq!(misjudged(pairs, false, replaces), [""; 0]);
+}
+
+#[test]
+fn likeness_of_meaning_counts_only_for_a_change_of_the_same_subject() {
+    let changed = "I drive a Honda Civic. -> Sold the Civic and bought a Subaru.
+        My GP is Dr Okafor. -> Dr Lindqvist is my GP now.
+        I take 10mg of lisinopril. -> My lisinopril was raised to 20mg.";
+    let both = "I like Thai food. -> I like Mexican food.
+        I like tea. -> I no longer drink coffee.
+        I drink coffee. -> I no longer drink coffee after 3pm.
+        I am allergic to peanuts. -> I am now allergic to shellfish.
+        I speak German. -> I now speak French.
+        My sister lives in Bern. -> I moved to Basel.
+        I live in Bern. -> My sister moved to Basel.
+        Alice uses Vim. -> I no longer use Vim.
+        Anna plays tennis. -> Ben no longer plays tennis.
+        Use tabs for Makefiles. -> Use spaces for Python from now on.
+        The staging server listens on port 8080. -> The billing server now listens on port 9090.
+        The staging server is in Paris. -> The billing server moved to Frankfurt.";
+    assert_eq!([misjudged(changed, true, may_replace), misjudged(both, false, may_replace)], [[""; 0]; 2]);
 }
 
 #[test]
