@@ -138,23 +138,13 @@ fn a_run_replays_identically_and_is_shown_found_and_counted() {
     std::fs::remove_file(place.path("note.txt")).unwrap();
     let replay = place.run(&["session", "replay", "last", "--json"]).json();
     assert!(replay["identical"] == true && replay["compared"].as_u64() > Some(1), "{replay}");
-    place.run(&[
-        "run",
-        "Tell a story.",
-        "--scaffolding",
-        "none",
-        "--max-tokens",
-        "30",
-        "--max-steps",
-        "1",
-        "--temperature",
-        "1",
-    ]);
+    // So hot that the model can't just copy its prompt, which it would do alike under any system prompt.
+    let sampled = ["--scaffolding", "none", "--max-tokens", "30", "--max-steps", "1", "--temperature", "2"];
+    place.run(&[&["run", "Tell a story."], &sampled[..]].concat());
     place.write("system", "You are a pirate, and answer only in capitals.");
     let replayed = |flags: &[&str]| place.run(&[&["session", "replay"], flags].concat()).success().to_owned();
-    assert!(
-        replayed(&[]).contains("identical") && replayed(&["--system", "system"]).starts_with("Task 1, step 1 differs")
-    );
+    let (same, other) = (replayed(&[]), replayed(&["--system", "system"]));
+    assert!(same.contains("identical") && other.starts_with("Task 1, step 1 differs"), "{same}{other}");
 
     let found = place.run(&["session", "search", "codes", "--json"]).json();
     assert_eq!((found.as_array().unwrap().len(), &found[0]["calls"][0]["name"]), (1, &json!("read_file")));

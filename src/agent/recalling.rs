@@ -111,8 +111,8 @@ impl Run<'_> {
             .unwrap_or_default()
     }
 
-    pub fn relevant_memories(&self) -> Vec<Kept> {
-        let mut memories = self.relevant(Kind::Memory, self.task, MEMORIES);
+    pub fn memories_on(&self, text: &str) -> Vec<Kept> {
+        let mut memories = self.relevant(Kind::Memory, text, MEMORIES);
         // Where two disagree and both stayed, a model goes by the last that it reads.
         memories.sort_by_key(|memory| memory.created);
         memories.iter().map(Entry::kept).collect()
@@ -142,9 +142,7 @@ impl Run<'_> {
         let (long_term, scope) = (self.agent.long_term.as_ref().context("the memory is turned off")?, self.scope());
         let (wants, mut parts) = (|store: Store| only.is_none_or(|only| only == store), Vec::new());
         if wants(Store::Memories) {
-            parts.extend(
-                self.relevant(Kind::Memory, &query, MEMORIES).iter().map(|memory| format!("[memory]\n{}", memory.text)),
-            );
+            parts.extend(self.memories_on(&query).iter().map(|memory| format!("[memory]\n{}", memory.text)));
         }
         if let Some(memory) = long_term.holding(Kind::Passage)?.filter(|_| wants(Store::Documents)) {
             let hits = memory.search(&memory.query(&query)?, Kind::Passage, Some(&scope), Method::Both, PASSAGES)?;

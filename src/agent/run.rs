@@ -105,7 +105,7 @@ impl<'a> Run<'a> {
         let files = self.agent.kit.has_files.then(|| prompt::files(&tools::overview(&self.environment().workspace)));
         let situation: Vec<_> = [prompt::today()].into_iter().chain(files).collect();
         self.input = task.input.clone().map(|input| self.environment().shape(input)).transpose()?;
-        let memories = self.relevant_memories();
+        let memories = self.memories_on(self.task);
         self.recalled = prompt::memories(&memories);
         let news = situation.iter().filter(|line| !self.agent.state.situation.contains(line)).cloned();
         let news = news.chain((!memories.is_empty()).then(|| self.recalled.clone()));

@@ -1,6 +1,6 @@
 //! A statement as what it affirms and denies, one claim for each clause.
 
-use super::lexicon::{self, is_in};
+use super::lexicon::{self, has_stem, is_in};
 use crate::memory::terms::{fold, is_identifier, is_unspaced, runs, stem};
 use std::sync::LazyLock;
 
@@ -184,7 +184,10 @@ impl Reading {
                 _ if is_in(lexicon::PREPOSITIONS, word) => _ = claim.preposition.get_or_insert(word.into()),
                 _ => {
                     let part = if claim.preposition.is_some() { &mut claim.circumstance } else { &mut claim.object };
-                    part.push(Word::of(spelt, word));
+                    let is_unit = has_stem(lexicon::UNITS, stem(word))
+                        && part.last().is_some_and(|before| before.shape == Shape::Number);
+                    let word = Word::of(spelt, word);
+                    part.push(if is_unit { Word { shape: Shape::Number, ..word } } else { word });
                     has_begun = true;
                 }
             }

@@ -27,6 +27,13 @@ pub fn may_overturn(new: &Claim, old: &Claim) -> bool {
             && words(old)
                 .next()
                 .is_some_and(|first| first.shape == Shape::Name && !has(new, first) && (new.is_own() || new.is_denied));
+    // "We moved the savings account" has to name the whole of what the old memory is about.
+    let changes_another = new.is_personal
+        && !new.is_denied
+        && !old.is_own()
+        && !new.object.is_empty()
+        && new.preposition.is_some()
+        && !old.subject.iter().filter(is_telling).all(|word| has(new, word));
     let is_elsewhere = new.preposition == old.preposition
         && [&new.object, &new.circumstance, &old.object, &old.circumstance].iter().all(|part| !part.is_empty())
         && !new.circumstance.iter().any(|word| has(old, word))
@@ -44,6 +51,7 @@ pub fn may_overturn(new: &Claim, old: &Claim) -> bool {
         && people(new).iter().all(|person| has(old, person))
         && (people(old) == people(new) || shares_a_word && !new.is_own())
         && !has_other_subject
+        && !changes_another
         && !is_elsewhere
         && is_fitting
 }

@@ -68,7 +68,7 @@ pub const PHRASES: &[(&str, &str)] = &[
 ];
 /// Words that hold a character of the phrases above, but not in its sense.
 pub const COMPOUNDS: &str = "别人 区别 性别 级别 分别 别名 不错 不但 不仅 不过 不同 差不多 没关系 作为 认为 为了 行为 但是 还是 \
-    用户 费用 信用 应用 有时 所有 需要 重要 主要 可爱 爱人 成都 首都 修改 改进 交换 就业 先生 刚才 还款 请假 申请";
+    用户 费用 信用 应用 有时 所有 需要 重要 主要 可爱 爱人 成都 首都 修改 改进 交换 就业 先生 刚才 还款 请假 申请 上午 中午 下午";
 
 /// Words that say nothing of what a memory is about.
 pub const EMPTY: &str = "i we my our me us the a an s d ve ll do does should must can will would please always usually really \
@@ -95,7 +95,9 @@ pub const ATTRIBUTES: &str =
 pub const OFFICES: &str = "name employer email address number manager boss owner lead host server city \
     邮箱 电话 号码 手机号 地址 经理 老板 负责人 端口 版本 生日 时区 编辑器 默认";
 pub const CALENDAR: &str = "monday tuesday wednesday thursday friday saturday sunday january february march april may june july \
-    august september october november december 周 星 期 点";
+    august september october november december 周 星 期 点 上午 中午 下午";
+/// After a figure, these are part of it.
+pub const UNITS: &str = "ms second minute hour day week month year kb mb gb tb percent 秒 分 钟 小 时 天 年";
 pub const NUMBERS: &str = "one two three four five six seven eight nine ten eleven twelve first second third fourth fifth 一 二 三 四 五 六 七 八 九 十 两";
 
 /// Choices that exclude each other.

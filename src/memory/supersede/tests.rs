@@ -62,6 +62,9 @@ fn a_denial_or_a_new_value_supersedes() {
         Launch date is March 15. -> Launch has slipped to April 2.
         Always cc Laura on client emails. -> Stop cc'ing Laura on client emails.
         Give me temperatures in Fahrenheit. -> Show temperatures in Celsius please.
+        The cache expires after 30 minutes. -> The cache expires after two hours.
+        The upload limit is 500 MB. -> The upload limit is 2 GB.
+        组会在周二上午开 -> 组会在周五下午开
         我有车 -> 我没有车了";
     assert_eq!(misjudged(pairs, true, replaces), [""; 0]);
 }
@@ -136,6 +139,8 @@ fn likeness_of_meaning_counts_only_for_a_change_of_the_same_subject() {
         I live in Bern. -> My sister moved to Basel.
         Alice uses Vim. -> I no longer use Vim.
         Anna plays tennis. -> Ben no longer plays tennis.
+        My car insurance is with Axa. -> I moved my home insurance to Zurich.
+        The shop uses Django 4. -> We upgraded the blog to Django 5.
         Use tabs for Makefiles. -> Use spaces for Python from now on.
         The staging server listens on port 8080. -> The billing server now listens on port 9090.
         The staging server is in Paris. -> The billing server moved to Frankfurt.";
