@@ -43,7 +43,7 @@ fn on_the_recall_suite_meaning_and_keywords_together_beat_either() {
     let score = |name: &str| report["scores"][name].as_f64().unwrap();
     assert!(report["memories"] == 1000 && score("queries") >= 100.0, "{report}");
     assert!(
-        score("recall") > score("keywords").max(score("meaning")).max(0.8) && score("false_recall") <= 0.1,
+        score("recall") > score("keywords").max(score("meaning")).max(0.88) && score("false_recall") <= 0.1,
         "{report}"
     );
 }

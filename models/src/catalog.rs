@@ -67,6 +67,7 @@ struct Catalog {
     scaffolding: Scaffolding,
     model: Vec<Entry>,
     embedder: Vec<EmbedderEntry>,
+    english_embedder: EmbedderEntry,
 }
 
 static CATALOG: LazyLock<Catalog> =
@@ -79,6 +80,10 @@ pub fn entries() -> &'static [Entry] {
 /// The first is the one that memory uses.
 pub fn embedders() -> &'static [EmbedderEntry] {
     &CATALOG.embedder
+}
+
+pub fn english_embedder() -> &'static EmbedderEntry {
+    &CATALOG.english_embedder
 }
 
 /// The entry with this name or repository, in any letter case.

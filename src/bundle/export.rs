@@ -8,7 +8,7 @@ use crate::files;
 use crate::hub::{ModelName, PARTS, Reporter};
 use crate::policy::{Rules, walk};
 use anyhow::{Context, Result};
-use sconce_models::catalog;
+use sconce_models::catalog::EmbedderEntry;
 use sconce_models::gguf::{Gguf, part_names};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -20,8 +20,8 @@ use std::path::{Path, PathBuf};
 pub struct Contents {
     /// Each with its file.
     pub models: Vec<(ModelName, PathBuf)>,
-    /// Its folder.
-    pub embedder: Option<PathBuf>,
+    /// Each with its folder.
+    pub embedders: Vec<(&'static EmbedderEntry, PathBuf)>,
     pub binary: bool,
 }
 
@@ -43,8 +43,7 @@ pub fn export(target: &Path, home: &Home, contents: &Contents, reporter: &dyn Re
         credits += &format!("{source}: {}\n", licence.unwrap_or("its file names no licence; see where it came from"));
         entries.extend(model_files(home, path)?);
     }
-    if let Some(folder) = &contents.embedder {
-        let entry = &catalog::embedders()[0];
+    for (entry, folder) in &contents.embedders {
         credits += &format!("{}: {}\n", entry.repo, entry.licence);
         entries.extend(
             sconce_models::embedding::FILES

@@ -7,7 +7,7 @@ use super::setup::Setup;
 use crate::bundle::{self, Contents};
 use crate::hub::ModelName;
 use anyhow::Result;
-use sconce_models::catalog;
+use sconce_models::catalog::{self, EmbedderEntry};
 
 pub fn run(setup: &Setup, command: BundleCommand) -> Result<()> {
     let bars = &Bars::default();
@@ -25,13 +25,20 @@ pub fn run(setup: &Setup, command: BundleCommand) -> Result<()> {
                 .into_iter()
                 .map(|name| setup.obtain(&name, &network, None).map(|path| (name, path)))
                 .collect::<Result<_>>()?;
-            let (embedders, entry) = (setup.embedders(), &catalog::embedders()[0]);
-            if let Err(error) = embedders.obtain(entry, setup.is_offline(&network), bars) {
-                print::warning(&format!(
-                    "the bundle lacks the embedding model, so memory will be searched by keyword: {error:#}"
-                ));
-            }
-            bundle::export(&file, &setup.home, &Contents { models, embedder: embedders.find(entry), binary }, bars)?;
+            let install = |entry: &'static EmbedderEntry| {
+                let folder = setup.embedders().install(entry, setup.is_offline(&network), bars);
+                let warn = |error| {
+                    print::warning(&format!(
+                        "the bundle lacks the embedding model {}, so memory will find less: {error:#}",
+                        entry.name
+                    ))
+                };
+                folder.map(|folder| (entry, folder)).map_err(warn).ok()
+            };
+            // The English one is of no use without the first.
+            let embedders =
+                [&catalog::embedders()[0], catalog::english_embedder()].into_iter().map_while(install).collect();
+            bundle::export(&file, &setup.home, &Contents { models, embedders, binary }, bars)?;
             print::line(&format!("Wrote {} ({})", file.display(), crate::units::bytes(file.metadata()?.len())))
         }
     }

@@ -40,8 +40,10 @@ pub fn run(setup: &Setup, args: &EvalArgs) -> Result<()> {
     };
     let entry =
         Some(args.embedder.as_deref().unwrap_or(&all[0].name)).filter(|name| *name != "none").map(named).transpose()?;
-    let obtain = |entry| {
-        setup.embedders().obtain(entry, setup.is_offline(&args.harness.model.runtime.network), &Bars::default())
+    let offline = setup.is_offline(&args.harness.model.runtime.network);
+    let obtain = |entry| match args.embedder {
+        Some(_) => setup.embedders().obtain(entry, offline, &Bars::default()),
+        None => setup.embedders().for_memory(offline, &Bars::default(), |error| super::memory::warn_of_english(&error)),
     };
     let embedder = match entry.map(obtain).transpose() {
         Err(error) if args.embedder.is_none() => {

@@ -33,7 +33,8 @@ impl Setup {
                 }
                 return None;
             }
-            embedders.obtain(entry, true, &Bars::default()).map_err(|error| warn_of_keywords(&error)).ok().map(Rc::new)
+            let embedder = embedders.for_memory(true, &Bars::default(), |error| warn_once_of_english(memory, &error));
+            embedder.map_err(|error| warn_of_keywords(&error)).ok().map(Rc::new)
         };
         let (path, sessions) = elsewhere.map_or_else(
             || (self.home.memory(), self.sessions()),
@@ -45,7 +46,8 @@ impl Setup {
 
     fn memory_with_embedder(&self, network: &NetworkArgs) -> Result<Memory> {
         let mut memory = Memory::open(&self.home.memory())?;
-        match self.embedders().obtain(&catalog::embedders()[0], self.is_offline(network), &Bars::default()) {
+        let lacks_english = |error| warn_once_of_english(&memory, &error);
+        match self.embedders().for_memory(self.is_offline(network), &Bars::default(), lacks_english) {
             Ok(embedder) => memory.embedder = Some(Rc::new(embedder)),
             Err(error) if memory.is_news("warned of the embedding model") => warn_of_keywords(&error),
             Err(_) => {}
@@ -56,6 +58,16 @@ impl Setup {
 
 pub fn warn_of_keywords(error: &anyhow::Error) {
     print::warning(&format!("search is by keyword only, for want of the embedding model: {error:#}"));
+}
+
+pub fn warn_of_english(error: &anyhow::Error) {
+    print::warning(&format!("fewer paraphrases are found, for want of the English embedding model: {error:#}"));
+}
+
+fn warn_once_of_english(memory: &Memory, error: &anyhow::Error) {
+    if memory.is_news("warned of the English embedding model") {
+        warn_of_english(error);
+    }
 }
 
 pub fn catch_up(memory: &Memory) -> Result<()> {

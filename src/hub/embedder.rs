@@ -5,9 +5,9 @@ use super::install::{lock, settle};
 use super::remote::Remote;
 use crate::units;
 use anyhow::{Context, Result, ensure};
-use sconce_models::catalog::EmbedderEntry;
-use sconce_models::embedding::{Embedder, FILES};
-use std::path::PathBuf;
+use sconce_models::catalog::{self, EmbedderEntry};
+use sconce_models::embedding::{Embedder, EnglishEmbedder, FILES};
+use std::path::{Path, PathBuf};
 
 pub struct Embedders(pub PathBuf);
 
@@ -19,6 +19,29 @@ impl Embedders {
 
     /// Installed first if need be.
     pub fn obtain(&self, entry: &'static EmbedderEntry, offline: bool, reporter: &dyn Reporter) -> Result<Embedder> {
+        load(&self.install(entry, offline, reporter)?, |folder| Embedder::load(folder, entry))
+    }
+
+    /// The models that memory uses. It does without the English one if it must, and then `lacks_english` gets the cause.
+    pub fn for_memory(
+        &self,
+        offline: bool,
+        reporter: &dyn Reporter,
+        lacks_english: impl FnOnce(anyhow::Error),
+    ) -> Result<Embedder> {
+        let entry = &catalog::embedders()[0];
+        let folder = self.install(entry, offline, reporter)?;
+        let english_folder = self.install(catalog::english_embedder(), offline, reporter);
+        let (embedder, english) = std::thread::scope(|scope| {
+            let english = scope.spawn(|| load(&english_folder?, EnglishEmbedder::load));
+            (load(&folder, |folder| Embedder::load(folder, entry)), english.join())
+        });
+        let mut embedder = embedder?;
+        embedder.english = english.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(lacks_english).ok();
+        Ok(embedder)
+    }
+
+    pub fn install(&self, entry: &EmbedderEntry, offline: bool, reporter: &dyn Reporter) -> Result<PathBuf> {
         let folder = self.0.join(&entry.name);
         if self.find(entry).is_none() {
             let remote = Remote::new(&entry.repo, offline)?;
@@ -39,7 +62,10 @@ impl Embedders {
                 let _ = std::fs::remove_dir_all(staging);
             }
         }
-        Embedder::load(&folder, entry)
-            .with_context(|| format!("can't load it; remove {} to fetch it again", folder.display()))
+        Ok(folder)
     }
+}
+
+fn load<T>(folder: &Path, read: impl FnOnce(&Path) -> sconce_models::Result<T>) -> Result<T> {
+    read(folder).with_context(|| format!("can't load it; remove {} to fetch it again", folder.display()))
 }

@@ -22,7 +22,7 @@ use crate::protocol::Kept;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, Transaction, TransactionBehavior, params};
-use sconce_models::embedding::Embedder;
+use sconce_models::embedding::{Embedder, Role};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -157,7 +157,8 @@ impl Memory {
     /// Stores a memory, which supersedes those on its subject in its scope, and those that it `replaces`.
     pub fn add(&self, mut entry: Entry, replaces: &[i64]) -> Result<Added> {
         entry.check()?;
-        let (query, vector) = (self.query(&entry.text)?, self.vectors_of(&[&entry.text])?.remove(0));
+        let (query, vector) =
+            (self.query(&entry.text)?, self.vectors_of(&[&entry.text], Kind::Memory, Role::Stored)?.remove(0));
         self.write(|| {
             let rivals = self.search(&query, Kind::Memory, entry.workspace.as_deref(), Method::Both, RIVALS)?;
             let likest = rivals.first().filter(|hit| hit.relevant).map(|hit| hit.entry.clone());

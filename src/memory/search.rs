@@ -1,7 +1,7 @@
 //! Finds entries by their words and their meaning together.
 
 use super::terms::{Terms, worth};
-use super::{Entry, Kind, Memory, supersede, vectors};
+use super::{Entry, Kind, Memory, supersede};
 use anyhow::Result;
 use sconce_models::embedding::Role;
 use serde::Serialize;
@@ -62,13 +62,7 @@ impl Memory {
     pub fn query(&self, text: &str) -> Result<Query> {
         let mut terms = Terms::of(&text[..text.floor_char_boundary(100 * MOST_TERMS)]);
         terms.all.truncate(MOST_TERMS);
-        let vector = match &self.embedder {
-            Some(embedder) if self.vectors_match()? => {
-                Some(vectors::quantize(&embedder.embed(&[text], Role::Query)?[0]))
-            }
-            _ => None,
-        };
-        Ok(Query { terms, vector })
+        Ok(Query { terms, vector: self.vectors_of(&[text], Kind::Memory, Role::Query)?.remove(0) })
     }
 
     /// The best entries that hold in `workspace`, best first, however poor they are.

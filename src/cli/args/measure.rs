@@ -31,7 +31,7 @@ pub struct EvalArgs {
     /// What runs in tasks; all else is denied
     #[arg(long, default_value = "all")]
     pub allow: Allow,
-    /// For recall suites: another embedding model from the catalog, or `none`
+    /// For recall suites: one embedding model from the catalog by itself, or `none`
     #[arg(long, value_name = "NAME")]
     pub embedder: Option<String>,
     /// Print the result as one JSON object

@@ -1,5 +1,10 @@
 //! A text's meaning as a vector, from a small BERT model.
 
+mod english;
+mod mpnet;
+
+pub use english::EnglishEmbedder;
+
 use crate::catalog::EmbedderEntry;
 use crate::convert::{checkpoint, read_json};
 use crate::{Error, Result};
@@ -29,6 +34,8 @@ pub enum Role {
 
 pub struct Embedder {
     pub entry: &'static EmbedderEntry,
+    /// What compares memories too, where both they and the query are English.
+    pub english: Option<EnglishEmbedder>,
     tokenizer: Tokenizer,
     /// Most of the file, and left in it: a text needs only a few rows.
     words: checkpoint::Stored,
@@ -41,11 +48,6 @@ pub struct Embedder {
 impl Embedder {
     pub fn load(folder: &Path, entry: &'static EmbedderEntry) -> Result<Self> {
         let config: Config = read_json(&folder.join(FILES[0]))?;
-        let damaged = |error: tokenizers::Error| Error::damaged(&folder.join(FILES[1]), error.to_string());
-        let mut tokenizer = Tokenizer::from_file(folder.join(FILES[1])).map_err(damaged)?;
-        let truncation = TruncationParams { max_length: MOST_TOKENS, ..Default::default() };
-        tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(damaged)?;
-
         let mut stored = checkpoint::open(folder)?;
         let words = stored.remove("embeddings.word_embeddings.weight");
         let is_whole = |words: &checkpoint::Stored| words.shape == [config.vocab_size, config.hidden_size];
@@ -65,7 +67,8 @@ impl Embedder {
         }
         Ok(Self {
             entry,
-            tokenizer,
+            english: None,
+            tokenizer: load_tokenizer(folder)?,
             words,
             average_word,
             positions: table("position_embeddings", config.max_position_embeddings)?.broadcast_add(&first_type)?,
@@ -74,12 +77,15 @@ impl Embedder {
         })
     }
 
+    /// The values in a vector.
+    pub fn width(&self) -> usize {
+        2 * self.average_word.len()
+    }
+
     /// As many as the model reads.
     pub fn tokens(&self, text: &str, role: Role) -> Result<Vec<u32>> {
         let prefix = if role == Role::Query { &self.entry.query_prefix } else { &self.entry.stored_prefix };
-        let encoding =
-            self.tokenizer.encode_fast(format!("{prefix}{}", &text[..text.floor_char_boundary(MOST_BYTES)]), true);
-        Ok(encoding.map_err(|error| Error::Tokenize(error.to_string()))?.get_ids().to_vec())
+        tokenize(&self.tokenizer, prefix, text)
     }
 
     /// Vectors of unit length, whose dot product is the similarity of their texts.
@@ -116,6 +122,19 @@ impl Embedder {
             |(sentence, words)| with_share(sentence, 1.0 - WORDS_SHARE).chain(with_share(words, WORDS_SHARE)).collect();
         Ok(sentences.into_iter().zip(words).map(join).collect())
     }
+}
+
+fn load_tokenizer(folder: &Path) -> Result<Tokenizer> {
+    let damaged = |error: tokenizers::Error| Error::damaged(&folder.join(FILES[1]), error.to_string());
+    let mut tokenizer = Tokenizer::from_file(folder.join(FILES[1])).map_err(damaged)?;
+    let truncation = TruncationParams { max_length: MOST_TOKENS, ..Default::default() };
+    tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(damaged)?;
+    Ok(tokenizer)
+}
+
+fn tokenize(tokenizer: &Tokenizer, prefix: &str, text: &str) -> Result<Vec<u32>> {
+    let encoding = tokenizer.encode_fast(format!("{prefix}{}", &text[..text.floor_char_boundary(MOST_BYTES)]), true);
+    Ok(encoding.map_err(|error| Error::Tokenize(error.to_string()))?.get_ids().to_vec())
 }
 
 /// Scales a vector so that its square is `share`.
