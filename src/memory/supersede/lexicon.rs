@@ -37,6 +37,7 @@ pub const PHRASES: &[(&str, &str)] = &[
     ("also|as well|也|还", "too"),
     ("has moved to|have moved to|moved to|搬到|搬去", "changed moved"),
     ("has moved from|have moved from|moved from", "changed not moved leaving"),
+    ("went up to|gone up to|went down to|gone down to|rose to|fell to|dropped to", "changed is"),
     ("has changed to|changed to|改成|改为|换成", "changed is"),
     ("have switched to|switched to|migrated to|改用", "changed use"),
     ("have switched from|switched from|migrated from|changed from", "changed not leaving"),
@@ -97,11 +98,13 @@ pub const OFFICES: &str = "name employer email address number manager boss owner
 pub const CALENDAR: &str = "monday tuesday wednesday thursday friday saturday sunday january february march april may june july \
     august september october november december 周 星 期 点 上午 中午 下午";
 /// After a figure, these are part of it.
-pub const UNITS: &str = "ms second minute hour day week month year kb mb gb tb percent 秒 分 钟 小 时 天 年";
+pub const UNITS: &str = "ms second minute hour day week month year kb mb gb tb percent mg g kg ml km \
+    dollar euro 秒 分 钟 小 时 天 年";
 pub const NUMBERS: &str = "one two three four five six seven eight nine ten eleven twelve first second third fourth fifth 一 二 三 四 五 六 七 八 九 十 两";
+pub const ORDINALS: &str = "first second third fourth fifth";
 
 /// Choices that exclude each other.
-const ALTERNATIVES: [&str; 17] = [
+const ALTERNATIVES: [&str; 22] = [
     "window aisle middle",
     "tabs spaces",
     "dark light",
@@ -119,6 +122,11 @@ const ALTERNATIVES: [&str; 17] = [
     "bash zsh fish",
     "vegetarian vegan pescatarian",
     "economy business",
+    "enabled disabled",
+    "required mandatory optional",
+    "allowed forbidden",
+    "open closed",
+    "public private",
 ];
 
 pub fn is_in(list: &str, word: &str) -> bool {

@@ -137,8 +137,16 @@ fn changes_the_value(new: &Claim, old: &Claim, is_update: bool) -> bool {
         }
         _ if change.is_all(&[Shape::Number]) || !is_own && change.is_all(&[Shape::Number, Shape::Date]) => {
             let least_before = if old.verb.is_some() { 0 } else { 2 - usize::from(is_own) };
+            // Inside a sentence a figure is often a label, as in "locker 7". An amount has a unit, or is spelt out.
+            let is_amount = old_words[change.before..].iter().take(change.old.len() + 1).any(|word| {
+                word.shape == Shape::Number
+                    && word.stem.is_ascii()
+                    && !word.stem.contains(|letter: char| letter.is_ascii_digit())
+                    && !has_stem(lexicon::ORDINALS, &word.stem)
+            });
             change.before >= least_before
-                && change.after <= 1 + usize::from(change.old[0].stem.starts_with(is_unspaced))
+                && (is_amount && is_in_object
+                    || change.after <= 1 + usize::from(change.old[0].stem.starts_with(is_unspaced)))
         }
         Some("prefer") => is_in_object && (are_opposed || has_context && (is_update || old_choice == new_choice)),
         Some("like" | "use") if is_update => is_in_object && (are_opposed || has_context),

@@ -64,6 +64,10 @@ fn a_denial_or_a_new_value_supersedes() {
         Give me temperatures in Fahrenheit. -> Show temperatures in Celsius please.
         The cache expires after 30 minutes. -> The cache expires after two hours.
         The upload limit is 500 MB. -> The upload limit is 2 GB.
+        I take 5 mg of melatonin at night. -> I take 3 mg of melatonin at night.
+        A release needs two reviewers to sign. -> A release needs three reviewers to sign.
+        The fee is 40 euros. -> The fee went up to 45 euros.
+        Caching is enabled in staging. -> Caching is disabled in staging.
         组会在周二上午开 -> 组会在周五下午开
         我有车 -> 我没有车了";
     assert_eq!(misjudged(pairs, true, replaces), [""; 0]);
@@ -82,6 +86,9 @@ fn facts_that_only_look_alike_both_stay() {
         Alice plays tennis. -> I don't play tennis.
         Ticket OPS-4412 is closed. -> Ticket OPS-4413 is closed.
         Locker 7 holds the coats. -> Locker 8 holds the coats.
+        Meeting room 4 holds ten people. -> Meeting room 5 holds ten people.
+        I take 5 mg of melatonin in the morning. -> I take 3 mg of melatonin at night.
+        Caching is enabled in staging. -> Caching is disabled in production.
         I like coffee. -> I like tea.
         I like C++. -> I like C#.
         I prefer window seats on trains. -> I prefer aisle seats on flights.
