@@ -46,6 +46,32 @@ fn on_the_recall_suite_meaning_and_keywords_together_beat_either() {
         score("recall") > score("keywords").max(score("meaning")).max(0.88) && score("false_recall") <= 0.1,
         "{report}"
     );
+    paraphrases_are_found_with_and_without_the_english_model();
+}
+
+/// Needs the models that the recall suite has fetched.
+fn paraphrases_are_found_with_and_without_the_english_model() {
+    let place = Place::new();
+    let install = |name: &str| {
+        std::fs::create_dir_all(place.path("../home/embedders")).unwrap();
+        let [source, link] = [common::downloads(), place.path("../home")].map(|home| home.join("embedders").join(name));
+        std::os::unix::fs::symlink(source, link).unwrap();
+    };
+    let best_scores = || {
+        ["Which pet is mine?", "我养什么宠物？"].map(|query| {
+            let hits = place.run(&["memory", "search", query, "--json"]).json();
+            assert_eq!(texts(&hits)[0], "I have a small dog.");
+            hits[0]["score"].as_f64().unwrap()
+        })
+    };
+    install("paraphrase-multilingual-MiniLM-L12-v2");
+    let [first, second] =
+        ["I have a small dog.", "The standup is at nine."].map(|text| place.run(&["memory", "add", text]));
+    assert!(first.stderr.contains("English embedding model") && !second.stderr.contains("English"));
+    let without = best_scores();
+    install("all-mpnet-base-v2");
+    let with = best_scores();
+    assert!((with[0] - without[0]).abs() > 0.01 && (with[1] - without[1]).abs() < 0.001, "{with:?} {without:?}");
 }
 
 #[test]

@@ -165,7 +165,8 @@ pub fn run(setup: &Setup, command: MemoryCommand) -> Result<()> {
                 files::read_text(&file).with_context(failed)?
             };
             let [new, all] = plain()?.import(&text).with_context(failed)?;
-            print::aside_line(DIM, &format!("Imported {new} of {all}; the rest were known."));
+            let rest = if new < all { "; the rest were known" } else { "" };
+            print::aside_line(DIM, &format!("Imported {new} of {all}{rest}."));
             setup.memory_with_embedder(&network).map(drop)
         }
         MemoryCommand::Ingest { paths, scope, network } => {
