@@ -103,7 +103,7 @@ impl Run<'_> {
 
     fn relevant(&self, kind: Kind, text: &str, most: usize) -> Vec<Entry> {
         let Some(long_term) = &self.agent.long_term else { return Vec::new() };
-        let recall = |memory: &Memory| memory.recall(&memory.query(text)?, kind, Some(&self.scope()), most);
+        let recall = |memory: &Memory| memory.recall(&memory.query(text, kind)?, kind, Some(&self.scope()), most);
         long_term
             .holding(kind)
             .and_then(|memory| memory.map_or(Ok(Vec::new()), recall))
@@ -145,7 +145,13 @@ impl Run<'_> {
             parts.extend(self.memories_on(&query).iter().map(|memory| format!("[memory]\n{}", memory.text)));
         }
         if let Some(memory) = long_term.holding(Kind::Passage)?.filter(|_| wants(Store::Documents)) {
-            let hits = memory.search(&memory.query(&query)?, Kind::Passage, Some(&scope), Method::Both, PASSAGES)?;
+            let hits = memory.search(
+                &memory.query(&query, Kind::Passage)?,
+                Kind::Passage,
+                Some(&scope),
+                Method::Both,
+                PASSAGES,
+            )?;
             let passages = hits.into_iter().map(|hit| hit.entry).collect::<Vec<_>>();
             parts.extend(
                 passages.iter().map(|passage| format!("[{}]\n{}", passage.origin().unwrap_or_default(), passage.text)),

@@ -1,13 +1,14 @@
 //! `sconce bundle`.
 
 use super::args::BundleCommand;
+use super::memory::warn_of_english;
 use super::print;
 use super::progress::Bars;
 use super::setup::Setup;
 use crate::bundle::{self, Contents};
 use crate::hub::ModelName;
 use anyhow::Result;
-use sconce_models::catalog::{self, EmbedderEntry};
+use sconce_models::catalog;
 
 pub fn run(setup: &Setup, command: BundleCommand) -> Result<()> {
     let bars = &Bars::default();
@@ -25,19 +26,15 @@ pub fn run(setup: &Setup, command: BundleCommand) -> Result<()> {
                 .into_iter()
                 .map(|name| setup.obtain(&name, &network, None).map(|path| (name, path)))
                 .collect::<Result<_>>()?;
-            let install = |entry: &'static EmbedderEntry| {
-                let folder = setup.embedders().install(entry, setup.is_offline(&network), bars);
-                let warn = |error| {
-                    print::warning(&format!(
-                        "the bundle lacks the embedding model {}, so memory will find less: {error:#}",
-                        entry.name
-                    ))
-                };
-                folder.map(|folder| (entry, folder)).map_err(warn).ok()
-            };
-            // The English one is of no use without the first.
-            let embedders =
-                [&catalog::embedders()[0], catalog::english_embedder()].into_iter().map_while(install).collect();
+            // Loading them shows a damaged one while it can still be fetched again.
+            let store = setup.embedders();
+            if let Err(error) = store.for_memory(setup.is_offline(&network), bars, |error| warn_of_english(&error)) {
+                print::warning(&format!(
+                    "the bundle lacks the embedding model, so memory will be searched by keyword: {error:#}"
+                ));
+            }
+            let entries = [&catalog::embedders()[0], catalog::english_embedder()];
+            let embedders = entries.into_iter().map_while(|entry| Some((entry, store.find(entry)?))).collect();
             bundle::export(&file, &setup.home, &Contents { models, embedders, binary }, bars)?;
             print::line(&format!("Wrote {} ({})", file.display(), crate::units::bytes(file.metadata()?.len())))
         }

@@ -177,7 +177,7 @@ pub fn run(setup: &Setup, command: MemoryCommand) -> Result<()> {
 }
 
 fn search(memory: &Memory, query: &str, most: usize, as_json: bool) -> Result<()> {
-    let (query, here) = (memory.query(query)?, scope(Path::new("."))?);
+    let (query, here) = (memory.query(query, Kind::Memory)?, scope(Path::new("."))?);
     let of_kind = |kind: Kind| memory.search(&query, kind, Some(&here), Method::Both, most);
     let mut hits = [of_kind(Kind::Memory)?, of_kind(Kind::Passage)?].concat();
     hits.sort_by(|one, other| other.score.total_cmp(&one.score));

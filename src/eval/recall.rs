@@ -104,8 +104,10 @@ impl Suite {
                     .copied()
                     .with_context(|| format!("the query `{}` names {id}, which is no memory's id", case.query))
             };
-            let (relevant, query) =
-                (case.relevant.iter().map(known).collect::<Result<Vec<_>>>()?, memory.query(&case.query)?);
+            let (relevant, query) = (
+                case.relevant.iter().map(known).collect::<Result<Vec<_>>>()?,
+                memory.query(&case.query, Kind::Memory)?,
+            );
             let found = |method: Method| {
                 let hits = memory.search(&query, Kind::Memory, workspace, method, TOP)?;
                 anyhow::Ok(

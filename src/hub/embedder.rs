@@ -41,7 +41,7 @@ impl Embedders {
         Ok(embedder)
     }
 
-    pub fn install(&self, entry: &EmbedderEntry, offline: bool, reporter: &dyn Reporter) -> Result<PathBuf> {
+    fn install(&self, entry: &EmbedderEntry, offline: bool, reporter: &dyn Reporter) -> Result<PathBuf> {
         let folder = self.0.join(&entry.name);
         if self.find(entry).is_none() {
             let remote = Remote::new(&entry.repo, offline)?;

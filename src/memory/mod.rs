@@ -157,8 +157,8 @@ impl Memory {
     /// Stores a memory, which supersedes those on its subject in its scope, and those that it `replaces`.
     pub fn add(&self, mut entry: Entry, replaces: &[i64]) -> Result<Added> {
         entry.check()?;
-        let (query, vector) =
-            (self.query(&entry.text)?, self.vectors_of(&[&entry.text], Kind::Memory, Role::Stored)?.remove(0));
+        let query =
+            search::Query::new(&entry.text, self.vectors_of(&[&entry.text], Kind::Memory, Role::Stored)?.remove(0));
         self.write(|| {
             let rivals = self.search(&query, Kind::Memory, entry.workspace.as_deref(), Method::Both, RIVALS)?;
             let likest = rivals.first().filter(|hit| hit.relevant).map(|hit| hit.entry.clone());
@@ -201,7 +201,7 @@ impl Memory {
                     }),
                 );
             }
-            entry.id = self.insert(&entry, None, vector.as_deref())?;
+            entry.id = self.insert(&entry, None, query.vector.as_deref())?;
             for old in &superseded {
                 self.unindex(old.id)?;
                 let mark = "UPDATE entries SET superseded = ?, superseded_by = ? WHERE id = ?";

@@ -46,6 +46,14 @@ pub struct Query {
     pub(super) vector: Option<Vec<u8>>,
 }
 
+impl Query {
+    pub(super) fn new(text: &str, vector: Option<Vec<u8>>) -> Self {
+        let mut terms = Terms::of(&text[..text.floor_char_boundary(100 * MOST_TERMS)]);
+        terms.all.truncate(MOST_TERMS);
+        Self { terms, vector }
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Hit {
     #[serde(flatten)]
@@ -59,10 +67,9 @@ pub struct Hit {
 }
 
 impl Memory {
-    pub fn query(&self, text: &str) -> Result<Query> {
-        let mut terms = Terms::of(&text[..text.floor_char_boundary(100 * MOST_TERMS)]);
-        terms.all.truncate(MOST_TERMS);
-        Ok(Query { terms, vector: self.vectors_of(&[text], Kind::Memory, Role::Query)?.remove(0) })
+    /// One that is made for memories serves for passages too.
+    pub fn query(&self, text: &str, kind: Kind) -> Result<Query> {
+        Ok(Query::new(text, self.vectors_of(&[text], kind, Role::Query)?.remove(0)))
     }
 
     /// The best entries that hold in `workspace`, best first, however poor they are.

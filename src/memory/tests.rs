@@ -6,7 +6,7 @@ fn add(memory: &Memory, text: &str) -> Added {
 }
 
 fn found(memory: &Memory, query: &str, kind: Kind, workspace: Option<&str>) -> Vec<Entry> {
-    let hits = memory.search(&memory.query(query).unwrap(), kind, workspace, Method::Both, 5).unwrap();
+    let hits = memory.search(&memory.query(query, kind).unwrap(), kind, workspace, Method::Both, 5).unwrap();
     hits.into_iter().map(|hit| hit.entry).collect()
 }
 

@@ -31,6 +31,12 @@ impl CpuBackend {
     }
 }
 
+pub(crate) fn add_to_rows(bias: &[f32], rows: &mut [f32]) {
+    for row in rows.chunks_exact_mut(bias.len()) {
+        row.iter_mut().zip(bias).for_each(|(value, bias)| *value += bias);
+    }
+}
+
 /// A buffer that only grows, and starts on a cache line so that threads don't write to the same one.
 #[derive(Default)]
 pub(crate) struct Rows {
@@ -157,9 +163,7 @@ impl Backend for CpuBackend {
     }
 
     fn add_bias(&mut self, bias: &Vec<f32>, out: &mut Rows) -> Result<()> {
-        for row in out.get_mut().chunks_exact_mut(bias.len()) {
-            row.iter_mut().zip(bias).for_each(|(out, value)| *out += value);
-        }
+        add_to_rows(bias, out.get_mut());
         Ok(())
     }
 

@@ -10,7 +10,7 @@ mod cuda;
 mod device;
 
 pub(crate) use candle::{CandleBackend, candle_type};
-pub(crate) use cpu::CpuBackend;
+pub(crate) use cpu::{CpuBackend, add_to_rows};
 pub use device::{Device, Gpu};
 
 use crate::architecture::AttentionShape;

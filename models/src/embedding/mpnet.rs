@@ -1,5 +1,6 @@
 //! The MPNet encoder, which candle lacks. It runs on our kernels, with its weights rounded to Q8_0.
 
+use crate::backend::add_to_rows;
 use crate::convert::checkpoint::{self, Stored};
 use crate::convert::{encode, read_json};
 use crate::{DType, Error, Isa, Result};
@@ -200,12 +201,6 @@ fn add_and_normalize(cpu: &mut Cpu, (linear, norm): &(Linear, Norm), input: &[f3
     add_to_rows(&linear.bias, &mut states);
     cpu.linear_add(input, &linear.matrix, &mut states);
     norm.apply(cpu, states)
-}
-
-fn add_to_rows(bias: &[f32], rows: &mut [f32]) {
-    for row in rows.chunks_exact_mut(bias.len()) {
-        row.iter_mut().zip(bias).for_each(|(value, bias)| *value += bias);
-    }
 }
 
 /// Eight sums side by side, which the compiler keeps in vector registers.

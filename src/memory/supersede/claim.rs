@@ -101,7 +101,10 @@ impl Word {
             () if is_in(lexicon::CALENDAR, lower) || is_in(lexicon::CALENDAR, lower.trim_end_matches('s')) => {
                 Shape::Date
             }
-            () if spelt.starts_with(|first: char| first.is_ascii_digit()) || is_in(lexicon::NUMBERS, lower) => {
+            () if spelt.starts_with(|first: char| first.is_ascii_digit())
+                || is_in(lexicon::NUMBERS, lower)
+                || is_in(lexicon::ORDINALS, lower) =>
+            {
                 Shape::Number
             }
             () if is_identifier(spelt) => Shape::Identifier,

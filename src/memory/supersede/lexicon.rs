@@ -100,7 +100,8 @@ pub const CALENDAR: &str = "monday tuesday wednesday thursday friday saturday su
 /// After a figure, these are part of it.
 pub const UNITS: &str = "ms second minute hour day week month year kb mb gb tb percent mg g kg ml km \
     dollar euro 秒 分 钟 小 时 天 年";
-pub const NUMBERS: &str = "one two three four five six seven eight nine ten eleven twelve first second third fourth fifth 一 二 三 四 五 六 七 八 九 十 两";
+pub const NUMBERS: &str =
+    "one two three four five six seven eight nine ten eleven twelve 一 二 三 四 五 六 七 八 九 十 两";
 pub const ORDINALS: &str = "first second third fourth fifth";
 
 /// Choices that exclude each other.
