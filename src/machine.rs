@@ -1,5 +1,6 @@
 //! What this computer has, as far as the system tells.
 
+use std::net::IpAddr;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 #[derive(Clone, Copy, serde::Serialize)]
@@ -30,4 +31,22 @@ pub fn usable_bytes() -> Option<u64> {
     let limit =
         nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_AS).map_or(u64::MAX, |(soft, _)| soft);
     memory().map(|memory| memory.total_bytes.min(limit))
+}
+
+/// Whether a connection to it stays inside this computer.
+pub fn is_own_address(url: &str) -> bool {
+    let is_loopback = |host: &str| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    };
+    reqwest::Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_loopback_addresses_are_its_own() {
+        let own = ["http://LOCALHOST:80/v1", "https://127.0.1.1", "http://[::1]:8"];
+        let other = ["http://localhost.invalid", "http://127.0.0.1@host.invalid", "http://192.0.2.1", "localhost"];
+        assert!(own.into_iter().all(super::is_own_address) && !other.into_iter().any(super::is_own_address));
+    }
 }

@@ -3,7 +3,7 @@
 mod common;
 
 use common::script::*;
-use common::{Place, finish, http};
+use common::{Place, finish, http, through};
 use serde_json::{Value, json};
 
 #[test]
@@ -25,6 +25,22 @@ fn a_passing_failure_is_retried_and_a_lasting_one_or_a_silence_is_named() {
         }
     });
     finish(&mut run(&silent, &["--endpoint-timeout", "1"])).assert_one_error("timed out");
+}
+
+#[test]
+fn with_hf_hub_offline_nothing_leaves_the_machine_unless_the_user_says_so() {
+    let (place, (requests, received)) = (Place::new(), std::sync::mpsc::channel());
+    let proxy = http::serve(move |request| {
+        requests.send(request.head.clone()).unwrap();
+        request.answer("200 OK", completion(answer("Hi.")));
+    });
+    let mut distant = place.command(&["run", "Go.", "--endpoint", "http://engine.invalid"]);
+    finish(through(&proxy, &mut distant)).assert_one_error("HF_HUB_OFFLINE is set");
+    place.write("servers.json", json!({"mcpServers": {"web": {"url": "http://tools.invalid"}}}).to_string());
+    let near = finish(through(&proxy, &mut place.following(&Script::new([]), &["--mcp", "servers.json"])));
+    assert!(near.status == Some(0) && near.stderr.contains("HF_HUB_OFFLINE is set"), "{}", near.stderr);
+    assert_eq!(received.try_recv().ok(), None);
+    assert_eq!(finish(distant.env("SCONCE_OFFLINE", "0")).success(), "Hi.\n");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 mod common;
 
 use common::script::*;
-use common::{Place, finish, http};
+use common::{Place, finish, http, through};
 use serde_json::{Value, json};
 use std::process::Command;
 
@@ -57,8 +57,16 @@ fn a_server_that_hangs_dies_or_floods_gives_a_tool_error_and_is_started_again() 
 }
 
 #[test]
-fn a_server_is_reached_over_http() {
-    let url = http::serve(|request| {
+fn a_server_on_loopback_is_reached_past_a_proxy_and_its_headers_go_nowhere_else() {
+    let (requests, strayed) = std::sync::mpsc::channel();
+    let elsewhere = http::serve(move |request| requests.send(request.head).unwrap());
+    let away = format!("307 Moved\r\nLocation: {elsewhere}");
+    let url = http::serve(move |request| {
+        match request.head.split(' ').nth(1) {
+            Some("/near") => return request.answer("307 Moved\r\nLocation: /", ""),
+            Some("/away") => return request.answer(&away, ""),
+            _ => {}
+        }
         let message: Value = serde_json::from_slice(&request.body).unwrap_or_default();
         let result = match message["method"].as_str() {
             None => return request.answer("405 Method Not Allowed", ""),
@@ -72,11 +80,12 @@ fn a_server_is_reached_over_http() {
         request.answer("200 OK", json!({"jsonrpc": "2.0", "id": message["id"], "result": result}));
     });
     let place = Place::new();
-    place.write("servers.json", json!({"mcpServers": {"web": {"url": url, "headers": {"X-User": "ada"}}}}).to_string());
-    assert_eq!(
-        place.results(&["--allow", "all", "--mcp", "servers.json"], [call("web__whoami", json!({}))]),
-        ["ok: ada"]
-    );
+    let server = |path: &str| json!({"url": format!("{url}/{path}"), "headers": {"X-User": "ada"}});
+    place.write("servers.json", json!({"mcpServers": {"web": server("near"), "moved": server("away")}}).to_string());
+    let script = Script::new([call("web__whoami", json!({}))]);
+    let run = finish(through(&elsewhere, &mut place.following(&script, &["--allow", "all", "--mcp", "servers.json"])));
+    assert!(run.results() == ["ok: ada"] && run.stderr.contains("`moved` are left out"), "{}", run.stderr);
+    assert_eq!(strayed.try_recv().ok(), None);
 }
 
 #[test]

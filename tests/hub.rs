@@ -116,8 +116,7 @@ fn a_proxy_and_the_shared_cache_are_used() {
     other.run(&["model", "pull", "test/tiny:Q8_0"]).success();
     let (proxy, _) = hub(vec![("test/tiny", "tiny-q8_0.gguf", bytes)]);
     let mut pull = online(&place, &http::serve(drop), &["model", "pull", "test/tiny:Q8_0"]);
-    finish(pull.env_remove("NO_PROXY").env_remove("no_proxy").env("HTTP_PROXY", &proxy).env("http_proxy", &proxy))
-        .success();
+    finish(common::through(&proxy, &mut pull)).success();
 }
 
 #[test]

@@ -68,11 +68,7 @@ pub fn endpoint(
     let Some(address) = args.endpoint.clone().or(config.endpoint.clone()).filter(|address| !address.is_empty()) else {
         return Ok(None);
     };
-    // HF_HUB_OFFLINE is about the hub, and is usual in the very sites that have an engine of their own.
-    ensure!(
-        model.runtime.network.offline.or(config.offline) != Some(true),
-        "an endpoint needs a network connection, and Sconce is offline; drop one of the two"
-    );
+    setup.check_reach(&address, &model.runtime.network).context("can't use the endpoint")?;
     let options = EndpointOptions {
         address,
         key: std::env::var("SCONCE_ENDPOINT_KEY").ok().or(config.endpoint_key.clone()),

@@ -1,5 +1,6 @@
 //! Gathers an agent's kit: the user's instructions, skills and roles, their command tools, and their MCP servers.
 
+use super::args::NetworkArgs;
 use super::print;
 use super::setup::Setup;
 use crate::agent::Kit;
@@ -7,7 +8,7 @@ use crate::files;
 use crate::policy::Workspace;
 use crate::tools::mcp::{self, Server};
 use crate::tools::{External, Guides};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -81,10 +82,9 @@ fn served_tools(setup: &Setup, root: &Path, given: &[PathBuf], programs: &mut Ve
     }
     let list = |name: &str, settings: Result<mcp::ServerSettings>| {
         let settings = settings?;
-        ensure!(
-            settings.url.is_none() || setup.config.offline != Some(true),
-            "it needs a network connection, and Sconce is offline"
-        );
+        if let Some(url) = &settings.url {
+            setup.check_reach(url, &NetworkArgs::default())?;
+        }
         Server::new(name, settings, root.into(), timeout).tools(setup.config.mcp_timeout.map_or(MCP_START, |_| timeout))
     };
     Ok(std::thread::scope(|scope| {

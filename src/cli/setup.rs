@@ -9,7 +9,7 @@ use crate::hub::{Embedders, ModelName, Store};
 use crate::journal::Sessions;
 use crate::machine;
 use crate::protocol::Sampling;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use sconce_models::{CacheType, Device, Isa, LoadOptions, Model};
 use std::path::PathBuf;
 
@@ -50,8 +50,18 @@ impl Setup {
     }
 
     pub fn is_offline(&self, network: &NetworkArgs) -> bool {
-        let is_set = |value: String| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase());
-        std::env::var("HF_HUB_OFFLINE").is_ok_and(is_set) || network.offline.or(self.config.offline).unwrap_or(false)
+        is_hub_offline() || network.offline.or(self.config.offline).unwrap_or(false)
+    }
+
+    /// Fails if the user has ruled out a connection to an endpoint or MCP server at `url`.
+    pub fn check_reach(&self, url: &str, network: &NetworkArgs) -> Result<()> {
+        match network.offline.or(self.config.offline) {
+            Some(true) => bail!("it needs a network connection, and Sconce is offline; drop one of the two"),
+            None if is_hub_offline() && !machine::is_own_address(url) => bail!(
+                "it is not on this machine, and HF_HUB_OFFLINE is set; to close only the hub, set SCONCE_OFFLINE=0 too"
+            ),
+            _ => Ok(()),
+        }
     }
 
     /// The model's file, installed first if need be.
@@ -142,6 +152,10 @@ impl Setup {
             seed: args.seed.or(config.seed).unwrap_or_else(|| rand::random::<u32>().into()),
         }
     }
+}
+
+fn is_hub_offline() -> bool {
+    std::env::var("HF_HUB_OFFLINE").is_ok_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
 }
 
 /// What the catalog says of a model that it lists.

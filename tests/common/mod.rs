@@ -152,3 +152,8 @@ pub fn resident_bytes(process: u32) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
     status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() * 1024
 }
+
+/// As at a site whose every request goes through `proxy`.
+pub fn through<'a>(proxy: &str, command: &'a mut Command) -> &'a mut Command {
+    command.env_remove("NO_PROXY").env_remove("no_proxy").env("HTTP_PROXY", proxy).env("http_proxy", proxy)
+}

@@ -37,7 +37,7 @@ impl Client {
         let path = base.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
         base.set_path(&format!("{}/", if path.is_empty() { "/v1" } else { &path }));
         let mut http = reqwest::blocking::Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(timeout);
-        if matches!(base.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        if crate::machine::is_own_address(address) {
             http = http.no_proxy();
         }
         Ok(Self { http: http.build()?, base, key })

@@ -1,5 +1,6 @@
 //! Tools from MCP servers. One that hangs, dies or floods is ended, and started again for its next call.
 
+mod http;
 mod settings;
 
 pub use settings::{ServerSettings, parse};
@@ -13,9 +14,7 @@ use crate::units::brief;
 use anyhow::{Context, Result, anyhow, bail};
 use rmcp::model::{CallToolRequestParams, ListToolsRequest, PaginatedRequestParams};
 use rmcp::service::{RoleClient, RunningService, ServiceError, ServiceExt};
-use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -164,14 +163,7 @@ impl Server {
     async fn connect(&self) -> Result<Connection> {
         let ServerSettings { command, args, env, cwd, url, headers, .. } = &self.settings;
         if let Some(url) = url {
-            let headers =
-                headers.iter().map(|(name, value)| Ok((name.parse()?, value.parse()?))).collect::<Result<_>>()?;
-            let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-            let config = config.max_sse_event_size(LARGEST_MESSAGE).max_json_response_size(LARGEST_MESSAGE);
-            return Ok(Connection {
-                service: ().serve(StreamableHttpClientTransport::from_config(config)).await?,
-                _family: None,
-            });
+            return Ok(Connection { service: ().serve(http::transport(url, headers)?).await?, _family: None });
         }
         let Some(name) = command else { bail!("it has neither a `command` nor a `url`") };
         let mut command =
