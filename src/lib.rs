@@ -46,6 +46,9 @@ mod undo;
 mod units;
 
 pub use api::{Agent, AgentBuilder, Answer, Error, Event, Model, Tool};
+/// What the `sconce` binary allocates with.
+#[doc(hidden)]
+pub use chat::Allocator;
 
 /// What the `sconce` binary runs.
 #[doc(hidden)]

@@ -1,5 +1,6 @@
 //! Messages to tokens and back.
 
+mod ceiling;
 pub mod dialect;
 mod endpoint;
 mod jinja;
@@ -14,6 +15,7 @@ mod tests;
 mod turns;
 
 pub use crate::protocol::{Answer, Form, Thought};
+pub use ceiling::Allocator;
 pub use endpoint::{Endpoint, EndpointOptions};
 pub use local::LocalConversation;
 pub use model::{ChatOptions, LocalModel, SIGNATURES_PLACE, direct_prompt};

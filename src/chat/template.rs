@@ -1,7 +1,7 @@
 //! The model's own chat template, used so that the transcript only ever grows.
 
 use super::dialect::call_id;
-use super::jinja;
+use super::{ceiling, jinja};
 use anyhow::{Context, Result, anyhow};
 use minijinja::value::Serde;
 use minijinja::{Environment, Error};
@@ -39,7 +39,7 @@ impl Template {
     }
 
     pub(super) fn new(source: &str, bos: String, eos: String, reasons: bool) -> Result<Self> {
-        let mut environment = jinja::environment(source).map_err(unusable)?;
+        let mut environment = ceiling::under(0, || jinja::environment(source)).map_err(unusable)?;
         environment.add_global("bos_token", bos);
         environment.add_global("eos_token", eos);
         environment.add_global("enable_thinking", reasons);
@@ -103,7 +103,8 @@ impl Template {
 
     pub(super) fn render(&self, messages: &[Value], tools: &[Value]) -> Result<String> {
         let context = json!({"messages": messages, "tools": Some(tools).filter(|tools| !tools.is_empty()), "add_generation_prompt": true});
-        self.environment.get_template("chat").and_then(|template| template.render(Serde(context))).map_err(unusable)
+        let template = self.environment.get_template("chat").map_err(unusable)?;
+        ceiling::under(context.to_string().len(), || template.render(Serde(context))).map_err(unusable)
     }
 }
 
