@@ -165,6 +165,16 @@ fn instructions_are_up_front_and_a_skill_s_body_only_once_it_is_used() {
 }
 
 #[test]
+fn a_skill_s_commands_work_from_a_folder_with_a_space() {
+    let place = Place::new();
+    let body = "./hello.sh 1; sh \"hello.sh\" 2; sh 'hello.sh' 3; sh hello.sh;";
+    place.write("../home/skills/my greeting/SKILL.md", format!("---\nname: greet\ndescription: Greets.\n---\n{body}"));
+    place.write_program("../home/skills/my greeting/hello.sh", "#!/bin/sh\necho hello$1");
+    let loaded = place.results(ALL, [call("use_skill", json!({"name": "greet"}))]).remove(0);
+    assert_eq!(place.results(ALL, [shell(&loaded["ok: ".len()..])]), ["ok: hello1\nhello2\nhello3\nhello\n"]);
+}
+
+#[test]
 fn a_sub_agent_has_a_fresh_context_its_role_s_tools_and_the_parent_s_budget_and_policy() {
     let place = Place::new();
     place.write("a", "one");

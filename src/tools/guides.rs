@@ -106,16 +106,26 @@ impl Guide {
     /// A skill's body, with each of its own files named by a path that works from the workspace.
     pub fn located(&self, workspace: &Path) -> String {
         let folder = self.folder.strip_prefix(workspace).unwrap_or(&self.folder);
-        let locate = |piece: &str| {
-            let word = piece.trim_end_matches(|letter: char| !letter.is_alphanumeric()).trim_start_matches("./");
-            let is_own = word.contains(['.', '/']) && !word.starts_with('/') && self.folder.join(word).is_file();
-            if is_own { format!("{}/{}", folder.display(), piece.trim_start_matches("./")) } else { piece.into() }
-        };
-        self.body
-            .split_inclusive(|letter: char| letter.is_whitespace() || "`\"'()".contains(letter))
-            .map(locate)
-            .collect()
+        let mut text = String::new();
+        for piece in self.body.split_inclusive(|letter: char| letter.is_whitespace() || "`\"'()".contains(letter)) {
+            let (word, rest) = piece.split_at(piece.trim_end_matches(|letter: char| !letter.is_alphanumeric()).len());
+            let file = word.trim_start_matches("./");
+            if file.contains(['.', '/']) && !file.starts_with('/') && self.folder.join(file).is_file() {
+                let path = folder.join(file).display().to_string();
+                let path = if text.ends_with(['"', '\'']) { path } else { quoted_by_parts(&path) };
+                text.extend([&path, rest]);
+            } else {
+                text.push_str(piece);
+            }
+        }
+        text
     }
+}
+
+/// A small model drops quotes around a whole path, but copies those inside it, as in `/a/'Application Support'/b`.
+fn quoted_by_parts(path: &str) -> String {
+    let quote = |part| shlex::try_quote(part).ok().filter(|_| !part.is_empty()).unwrap_or(part.into());
+    path.split('/').map(quote).collect::<Vec<_>>().join("/")
 }
 
 /// Other agents take the rest of the line, colons and all.
