@@ -33,12 +33,15 @@ pub fn usable_bytes() -> Option<u64> {
     memory().map(|memory| memory.total_bytes.min(limit))
 }
 
+/// `host` is in lower case, without brackets.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
 /// Whether a connection to it stays inside this computer.
 pub fn is_own_address(url: &str) -> bool {
-    let is_loopback = |host: &str| {
-        host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
-    };
-    reqwest::Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
+    reqwest::Url::parse(url)
+        .is_ok_and(|url| url.host_str().is_some_and(|host| is_loopback(host.trim_matches(['[', ']']))))
 }
 
 #[cfg(test)]

@@ -24,9 +24,7 @@ impl Guard {
                 .map(|host| host.trim_matches(['[', ']']).to_owned())
         };
         let is_ours = |host: &String| {
-            host == "localhost"
-                || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-                || self.hosts.iter().any(|name| name.eq_ignore_ascii_case(host))
+            crate::machine::is_loopback(host) || self.hosts.iter().any(|name| name.eq_ignore_ascii_case(host))
         };
         // An address can't be made to lead elsewhere, as a name can.
         let is_reachable = |host: &String| is_ours(host) || !self.is_loopback && host.parse::<IpAddr>().is_ok();

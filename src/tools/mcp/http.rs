@@ -3,7 +3,7 @@
 use super::LARGEST_MESSAGE;
 use crate::machine;
 use anyhow::Result;
-use reqwest::redirect::{Attempt, Policy};
+use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, StatusCode};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -15,14 +15,8 @@ pub fn transport(url: &str, headers: &BTreeMap<String, String>) -> Result<Stream
         .custom_headers(headers)
         .max_sse_event_size(LARGEST_MESSAGE)
         .max_json_response_size(LARGEST_MESSAGE);
-    let redirects =
-        Policy::custom(
-            |attempt| {
-                if is_harmless(&attempt) { Policy::default().redirect(attempt) } else { attempt.stop() }
-            },
-        );
     // A connection that is used again stalls on the unread end of an event stream.
-    let mut client = Client::builder().pool_max_idle_per_host(0).redirect(redirects);
+    let mut client = Client::builder().pool_max_idle_per_host(0).redirect(Policy::custom(follow_if_harmless));
     if machine::is_own_address(url) {
         client = client.no_proxy();
     }
@@ -30,7 +24,8 @@ pub fn transport(url: &str, headers: &BTreeMap<String, String>) -> Result<Stream
 }
 
 /// Other redirects would drop the message, or give the user's headers to a stranger.
-fn is_harmless(attempt: &Attempt) -> bool {
-    [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&attempt.status())
-        && attempt.previous().iter().all(|earlier| earlier.origin() == attempt.url().origin())
+fn follow_if_harmless(attempt: Attempt) -> Action {
+    let is_harmless = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&attempt.status())
+        && attempt.previous().iter().all(|earlier| earlier.origin() == attempt.url().origin());
+    if is_harmless { Policy::default().redirect(attempt) } else { attempt.stop() }
 }
