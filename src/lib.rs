@@ -38,6 +38,7 @@ mod hub;
 mod index;
 mod journal;
 mod json;
+mod languages;
 mod machine;
 mod markdown;
 mod memory;

@@ -7,7 +7,7 @@ use crate::protocol::{Aside, Event, Form};
 use crate::units::brief;
 use anyhow::Result;
 
-/// How much of a task or an answer is quoted in a question about it.
+/// How much of an earlier task or an answer is quoted in a question about it.
 const QUOTED_CHARACTERS: usize = 600;
 
 /// The answers that were finished, with the greedy one first.
@@ -84,7 +84,7 @@ pub fn quoted(text: &str) -> String {
     format!("{head} … {tail}")
 }
 
-/// A task, as the briefs' examples show one.
+/// A task, as the briefs' examples show one. The user's words are never cut.
 pub fn request(text: &str) -> String {
-    format!("Request: {}", quoted(text))
+    format!("Request: {}", text.trim())
 }

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 const FILES: [&str; 4] = [
-    include_str!("briefs/triage.toml"),
+    include_str!("briefs/task.toml"),
     include_str!("briefs/answers.toml"),
-    include_str!("briefs/changes.toml"),
+    include_str!("briefs/details.toml"),
     include_str!("briefs/session.toml"),
 ];
 

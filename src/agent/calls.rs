@@ -283,6 +283,7 @@ fn report(run: &mut Run, Pending { id, mut entry, is_aside, .. }: Pending) -> Re
     if !steering::gives_whole(&entry.call.name) {
         entry.result.content = run.environment().shape(entry.result.content)?;
     }
+    entry.is_aside = is_aside;
     let result = entry.result.clone();
     run.ledger.entries.push(entry);
     run.emit(Event::ToolResult { id, result, aside: is_aside })

@@ -1,4 +1,4 @@
-//! Checks an answer against the text that it is to rest on: its quotation, its figures and its names.
+//! Checks an answer against the text that it is to rest on: its quotations, its figures and its names.
 
 use crate::index::terms;
 use crate::tools::Passage;
@@ -7,8 +7,6 @@ use regex::Regex;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-/// The share of a quotation's words that one line must hold, if no passage has it word for word.
-const LEAST_OVERLAP: f64 = 0.75;
 const QUOTED_CHARACTERS: usize = 160;
 
 static FIGURE: LazyLock<Regex> =
@@ -33,37 +31,13 @@ impl Citation<'_> {
         self.passage.lines[self.line].1.trim()
     }
 
-    /// Whether the quoted lines, or their heading, hold one of the figures and names that `answer` adds to `question`.
-    /// It holds if the answer adds none.
-    pub fn bears_out(&self, quotation: &str, question: &str, answer: &str) -> bool {
-        let mut quoted = format!("{} {}\n", self.passage.source, self.passage.context);
-        let mut length = 0;
-        for (_, line) in &self.passage.lines[self.line..] {
-            quoted.extend([line, "\n"]);
-            length += essence(line).len();
-            if length >= essence(quotation).len() {
-                break;
-            }
-        }
-        let (asked, shown) = (Figures::of(question), Figures::of(&quoted));
-        let mut checks: Vec<bool> =
-            figures(answer).iter().filter(|figure| !asked.shows(figure)).map(|figure| shown.shows(figure)).collect();
-        let (asked, shown) = (term_set(question), term_set(&quoted));
-        let in_backticks = answer.split('`').skip(1).step_by(2);
-        for name in identifiers(answer).chain(in_backticks).map(term_set).filter(|name| !name.is_subset(&asked)) {
-            checks.push(name.difference(&asked).any(|term| shown.contains(term)));
-        }
-        checks.is_empty() || checks.contains(&true)
-    }
-
-    /// The footnote for it. Of a long line, it shows the part at which `quotation` begins.
-    pub fn footnote(&self, quotation: &str) -> String {
-        let text = self.text();
-        let is_long = text.chars().count() > QUOTED_CHARACTERS;
-        let shown = match text.find(quotation.trim()) {
-            Some(start) if is_long && start > 0 => format!("…{}", &text[start..]),
-            _ => text.into(),
-        };
+    /// The footnote for it. Of a long line, it shows the part that has the most words of `answer`.
+    pub fn footnote(&self, answer: &str) -> String {
+        let (text, words) = (self.text(), term_set(answer));
+        let starts = text.match_indices(' ').map(|(start, _)| start).take_while(|start| start + QUOTED_CHARACTERS / 2 < text.len());
+        let shared = |start: &usize| term_set(&brief(&text[*start..], QUOTED_CHARACTERS)).intersection(&words).count();
+        let start = [0].into_iter().chain(starts).collect::<Vec<_>>().into_iter().rev().max_by_key(shared).unwrap_or(0);
+        let shown = if start > 0 { format!("…{}", text[start..].trim_start()) } else { text.into() };
         format!("Source: {}: {}", self.place(), brief(&shown, QUOTED_CHARACTERS))
     }
 }
@@ -77,30 +51,57 @@ fn essence(text: &str) -> String {
     text.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// The line at which `quotation` begins. It may run over several.
-pub fn locate<'a>(passages: &'a [Passage], quotation: &str) -> Option<Citation<'a>> {
-    let wanted = essence(quotation);
-    if wanted.is_empty() {
-        return None;
+/// The line that bears `answer` out. If none does, it fails with what the model is to be told.
+pub fn support<'a>(passages: &'a [Passage], question: &str, answer: &str) -> Result<Citation<'a>, String> {
+    let shown = format!("{}\n{question}", Passage::render_all(passages));
+    if let Some(word) = invented(answer, &shown) {
+        return Err(format!("The text does not have {word}, so don't use it."));
+    } else if essence(answer) == essence(question) {
+        return Err("Don't repeat the task.".into());
     }
-    if let Some(whole_line) = all_lines(passages).find(|citation| essence(citation.text()) == wanted) {
-        return Some(whole_line);
-    }
-    for passage in passages {
-        let lines: Vec<String> = passage.lines.iter().map(|(_, text)| essence(text)).collect();
-        let Some(start) = lines.concat().find(&wanted) else { continue };
-        let mut end = 0;
-        for (line, text) in lines.iter().enumerate() {
-            end += text.len();
-            if start < end {
-                return Some(Citation { passage, line });
-            }
-        }
-    }
-    let words = term_set(quotation);
-    let overlap = |citation: &Citation| term_set(citation.text()).intersection(&words).count();
-    let best = all_lines(passages).rev().max_by_key(overlap)?;
-    (words.len() > 1 && overlap(&best) as f64 >= words.len() as f64 * LEAST_OVERLAP).then_some(best)
+    let (asked, asked_figures) = (term_set(question), Figures::of(question));
+    let new_figures: Vec<String> = figures(answer).into_iter().filter(|figure| !asked_figures.shows(figure)).collect();
+    let names: Vec<&str> = identifiers(answer).chain(quotations(answer)).filter(|name| !term_set(name).is_subset(&asked)).collect();
+    let lines: Vec<(Citation, HashSet<String>)> = all_lines(passages).map(|line| (line, term_set(line.text()))).collect();
+    let rarity = |term: &&String| (lines.len() as f32 / lines.iter().filter(|(_, held)| held.contains(*term)).count() as f32).ln() + 1.0;
+    let stated = term_set(answer);
+    let score = |(line, held): &(Citation, HashSet<String>)| {
+        let heading = format!("{} {}", line.passage.source, line.passage.context);
+        let (own, around) = (Figures::of(line.text()), Figures::of(&heading));
+        let facts = new_figures.iter().map(|figure| if own.shows(figure) { 2 } else { usize::from(around.shows(figure)) }).sum::<usize>()
+            + names.iter().filter(|name| essence(line.text()).contains(&essence(name))).count();
+        let words = stated.union(&asked).filter(|term| held.contains(*term) && !crate::index::is_stop_word(term));
+        (4.0 * facts as f32 + words.map(|term| rarity(&term)).sum::<f32>()).round() as usize
+    };
+    let best = lines.iter().rev().max_by_key(|line| score(line)).filter(|line| score(line) > 0);
+    best.map(|(line, _)| *line).ok_or("Use the words of the line that has the answer.".into())
+}
+
+/// What `answer` puts between backticks or quotation marks.
+fn quotations(answer: &str) -> impl Iterator<Item = &str> {
+    let prose = answer.split("```").step_by(2);
+    prose.flat_map(|prose| ['`', '"'].into_iter().flat_map(move |mark| prose.split(mark).skip(1).step_by(2)))
+}
+
+/// A figure, an identifier or a quotation of `answer` that is not in what the model was `shown`.
+pub fn invented(answer: &str, shown: &str) -> Option<String> {
+    // A phrase in quotation marks is a quotation. Between backticks it may be an example of use.
+    let is_misquoted = |quoted: &&str| quoted.trim().contains(' ') && answer.contains(&format!("\"{quoted}\"")) && !essence(shown).contains(&essence(quoted));
+    let figure = Figures::of(shown).missing_from(answer).or_else(|| wrong_sign(answer, shown));
+    figure.or_else(|| unknown_name(answer, shown)).or_else(|| quotations(answer).find(is_misquoted).map(Into::into))
+}
+
+/// A figure of `answer` that `shown` has only with the other sign.
+fn wrong_sign(answer: &str, shown: &str) -> Option<String> {
+    let signed = |text: &str, is_negative: bool| -> String {
+        let has_minus = |start: usize| text[..start].strip_suffix(['-', '−']).is_some_and(|before| !before.ends_with(|last: char| last.is_alphanumeric() || last == '-'));
+        FIGURE.find_iter(text).filter(|found| has_minus(found.start()) == is_negative).map(|found| format!("{} ", found.as_str())).collect()
+    };
+    [true, false].into_iter().find_map(|is_negative| {
+        let (same, other) = (Figures::of(&signed(shown, is_negative)), Figures::of(&signed(shown, !is_negative)));
+        let figure = figures(&signed(answer, is_negative)).into_iter().find(|figure| other.shows(figure) && !same.shows(figure))?;
+        Some(format!("{}{figure}", if is_negative { "-" } else { "" }))
+    })
 }
 
 /// The line on which `answer` seems to rest: the one with the most words that the answer adds to the question.
@@ -182,7 +183,7 @@ pub fn figures(text: &str) -> Vec<String> {
 }
 
 /// The first path or identifier of `answer`, such as `MAX_SIZE`, `ValueError` or `sha256`, that `evidence` does not have.
-pub fn unknown_name(answer: &str, evidence: &str) -> Option<String> {
+fn unknown_name(answer: &str, evidence: &str) -> Option<String> {
     let evidence = essence(evidence);
     identifiers(answer).find(|word| !evidence.contains(&essence(word))).map(Into::into)
 }
@@ -203,14 +204,18 @@ mod tests {
     use crate::documents::Place;
 
     #[test]
-    fn a_quotation_is_found_however_it_is_spaced_and_an_invented_one_is_not() {
-        let lines = ["#: The limit of a body,", "#: in bytes.", "MAX_BODY = 102400"];
+    fn an_answer_gets_the_line_that_bears_it_out_and_an_invention_gets_none() {
+        let lines = ["#: The limit of a body,", "#: in bytes.", "MAX_BODY = 102400", "OFFSET = -7", "warn('the body is too large')"];
         let lines = (7..).zip(lines).map(|(number, text)| (Some(Place::Line(number)), text.into())).collect();
         let passages = [Passage { source: "a.py".into(), context: String::new(), lines }];
-        let place = |quotation: &str| locate(&passages, quotation).map(|citation| citation.place());
-        assert_eq!(place("`MAX_BODY=102400`").unwrap(), "a.py:9");
-        assert_eq!(place("limit of a body, in bytes").unwrap(), "a.py:7");
-        assert_eq!([place("MAX_FILES = 4096"), place("…")], [None, None]);
+        let place = |answer: &str| support(&passages, "What is the limit?", answer).map(|citation| citation.place()).ok();
+        assert_eq!(place("The limit of a body is 102,400 bytes.").unwrap(), "a.py:9");
+        assert_eq!(place("It warns: \"the body is too large\".").unwrap(), "a.py:11");
+        assert_eq!(place("It is -7.").unwrap(), "a.py:10");
+        for wrong in ["It is 4096.", "It is -102400.", "See MAX_FILES.", "It warns: \"the body is too long\".", "What is the limit?"] {
+            assert_eq!(place(wrong), None, "{wrong}");
+        }
+        assert_eq!(invented("It fell by 12.5.", "change\n-12.5").unwrap(), "12.5");
     }
 
     #[test]

@@ -70,6 +70,8 @@ pub struct Goal {
     /// Tools that are no longer offered.
     pub withheld: BTreeSet<String>,
     pub doubts: BTreeSet<Doubt>,
+    /// After how many steps it is given up, if that is before the task's own limit.
+    pub most_steps: Option<usize>,
     /// Replies in a row that were objected to.
     pub objections: usize,
     /// Replies in a row whose call could not be run.
@@ -114,7 +116,7 @@ impl Goal {
         });
         // Reasoning takes far longer than the rest of a step, so a guided model keeps it for when something has gone wrong.
         let is_in_doubt = self.objections > 0 || self.entries(run).last().is_some_and(|entry| !entry.is_ok());
-        let reasons = is_in_doubt || !run.session.has(Aid::Triage);
+        let reasons = is_in_doubt && self.most_steps.is_none() || !run.session.has(Aid::Triage);
         if self.outstanding.is_some() || !matches!(next, Next::Free | Next::Answer) {
             // The model would write the answer that it may not give as its thought.
             return Menu { tools, answer: Answer::Never, thought: Thought::Never, reasons };

@@ -5,7 +5,7 @@ use super::prompt::paragraphs;
 use crate::protocol::Call;
 use crate::units::brief;
 
-const LISTED_CALLS: usize = 8;
+const LISTED_CALLS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Halt {
@@ -19,6 +19,7 @@ pub enum Halt {
 #[derive(Debug)]
 pub struct HandBack {
     pub reason: String,
+    /// What it would take to finish. It is empty where the reason says that.
     pub missing: String,
     /// What the user can do about it.
     pub next: String,
@@ -26,11 +27,14 @@ pub struct HandBack {
     pub text: String,
     /// Whether other steps of a plan can still be tried.
     pub is_local: bool,
+    /// The `sentences` in the user's language, if that is not English.
+    pub translation: Option<[String; 2]>,
 }
 
 impl HandBack {
     pub fn new(reason: impl Into<String>, missing: impl Into<String>, next: impl Into<String>) -> Self {
-        Self { reason: reason.into(), missing: missing.into(), next: next.into(), text: String::new(), is_local: false }
+        let (reason, missing, next) = (reason.into(), missing.into(), next.into());
+        Self { reason, missing, next, text: String::new(), is_local: false, translation: None }
     }
 
     pub fn spent(amount: &str, flag: &str) -> Halt {
@@ -55,21 +59,27 @@ impl HandBack {
     }
 
     pub fn no_such_file(path: &str) -> Self {
-        Self { next: "check the name".into(), ..Self::stuck(format!("{path} does not exist"), path) }
+        Self { next: "check the name".into(), ..Self::stuck(format!("{path} does not exist"), "") }
     }
 
+    /// The cause, and the next step.
+    pub fn sentences(&self) -> [String; 2] {
+        [format!("I did not finish: {}.", self.reason.trim_end_matches('.')), format!("Next: {}.", self.next)]
+    }
+
+    /// The best result so far, then the cause, the model's own latest calls, and the next step.
     pub fn write(self, ledger: &Ledger, session: &str) -> String {
-        let Self { reason, missing, next, text, .. } = self;
-        let skipped = ledger.entries.len().saturating_sub(LISTED_CALLS);
-        let mut tried = if skipped > 0 { format!("\n- {skipped} earlier calls") } else { String::new() };
-        for entry in &ledger.entries[skipped..] {
-            tried += &format!("\n- {}: {}", entry.call.describe(80), brief(&entry.result.content, 80));
+        let [cause, next] = self.translation.clone().unwrap_or_else(|| self.sentences());
+        let mut lines = vec![cause];
+        let own: Vec<_> = ledger.entries.iter().filter(|entry| !entry.is_aside).collect();
+        if !own.is_empty() && self.text.is_empty() {
+            lines.push("Tried:".into());
+            let latest = &own[own.len().saturating_sub(LISTED_CALLS)..];
+            lines.extend(latest.iter().map(|entry| format!("- {}: {}", entry.call.describe(60), brief(&entry.result.content, 60))));
         }
-        let tried = if tried.is_empty() { " no call" } else { &tried };
-        let report = format!(
-            "I did not finish: {reason}.\nTried:{tried}\nMissing: {missing}\nNext: {next} (`sconce run --resume {session}`)."
-        );
-        paragraphs([text, report])
+        lines.extend((!self.missing.is_empty()).then(|| format!("Missing: {}", self.missing)));
+        lines.push(format!("{next} (`sconce run --resume {session}`)"));
+        paragraphs([self.text, lines.join("\n")])
     }
 }
 

@@ -16,6 +16,8 @@ pub struct Entry {
     pub data: Data,
     /// Whether the user refused the call with a note that says what to do instead.
     pub has_note: bool,
+    /// Whether a workflow made the call, and not the model.
+    pub is_aside: bool,
     /// The files that really changed.
     pub changed: Vec<String>,
 }
@@ -32,6 +34,7 @@ impl Entry {
             result,
             data: Data::Plain,
             has_note: false,
+            is_aside: false,
             changed: Vec::new(),
         }
     }

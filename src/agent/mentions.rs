@@ -80,7 +80,7 @@ impl Mentions {
             let path = Path::new(name);
             let is_usual =
                 path.extension().is_none_or(|own| EXTENSIONS.split(' ').any(|usual| own.eq_ignore_ascii_case(usual)));
-            is_usual || name.contains('/') || crate::index::is_code(path) || crate::tables::kind(path).is_some()
+            is_usual || name.contains('/') || crate::languages::is_code(path) || crate::tables::kind(path).is_some()
         })
     }
 

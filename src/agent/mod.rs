@@ -47,7 +47,7 @@ use std::sync::atomic::AtomicBool;
 pub struct Agent {
     pub bench: Workbench,
     pub session: Session,
-    solve: Solver,
+    pub solve: Solver,
 }
 
 impl Agent {

@@ -65,6 +65,12 @@ pub fn reminder(text: &str) -> String {
     task(&if kept.len() < text.len() { kept + "…" } else { kept })
 }
 
+/// Sends the model to look for what a workflow's evidence lacked.
+pub fn look_further(seen: &str, reason: &str, text: &str) -> String {
+    let request = "Change nothing. Use the tools to find what was missing, and then say what you found.";
+    format!("{seen}\nA first try failed: {reason}. {request}\n{}", task(text))
+}
+
 pub fn objection(reason: &str) -> String {
     format!("{OBJECTION}{reason}. Do something else.")
 }

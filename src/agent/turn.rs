@@ -10,7 +10,11 @@ use anyhow::Result;
 /// Gives the model's answer. A turn that is only to plan ends with its plan, and has none.
 pub fn run(run: &mut Run, mut goal: Goal) -> Result<String> {
     run.bench.toolbox.environment.focus.clone_from(&goal.text);
+    let steps_left = run.meter.steps_left();
     loop {
+        if goal.most_steps.is_some_and(|most| steps_left - run.meter.steps_left() >= most) {
+            return Err(goal.stuck("its steps are spent").into());
+        }
         let draft = step::draft(run, &goal, goal.menu(run))?;
         let verdict = step::review(run, &goal, &draft)?;
         let Some(reply) = step::settle(run, &mut goal, draft, verdict)? else { continue };

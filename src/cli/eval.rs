@@ -8,7 +8,7 @@ use crate::chat::Constraints;
 use crate::eval::bfcl::CallCase;
 use crate::eval::recall::Suite;
 use crate::eval::task::TaskCase;
-use crate::eval::{Case, Report, Row, Totals, read_suite};
+use crate::eval::{Case, Material, Report, Row, Totals, commit, read_suite};
 use crate::files;
 use crate::journal::{Header, Journal, Sessions};
 use crate::policy::{Policy, Sandbox, Workspace};
@@ -30,7 +30,8 @@ pub fn run(setup: &Setup, args: &EvalArgs) -> Result<Outcome> {
     if super::eval_recall::is_asked_for(args)? {
         return super::eval_recall::run(setup, args).map(|()| Outcome::Answered);
     }
-    let cases = select(args)?;
+    let material = Material(args.material.clone());
+    let cases = select(args, &material)?;
     let earlier = args.compare.as_deref().map(Report::load).transpose()?;
     let baseline = args
         .baseline
@@ -53,7 +54,7 @@ pub fn run(setup: &Setup, args: &EvalArgs) -> Result<Outcome> {
 
     let loaded = Loaded::new(setup, &args.harness, args.harness.model.model.as_deref())?;
     let mut report = Report::new(loaded.name.clone(), loaded.scaffolding.names());
-    let evaluator = Evaluator { setup, args, loaded, baseline, traces: Sessions(folder.join("traces")) };
+    let evaluator = Evaluator { setup, args, loaded, baseline, material, traces: Sessions(folder.join("traces")) };
     let outcome = interrupt::during(|stop| -> Result<Outcome> {
         for (number, (suite, case)) in (1..).zip(&cases) {
             let row = evaluator.evaluate(number, suite, case, stop)?;
@@ -82,7 +83,7 @@ pub fn run(setup: &Setup, args: &EvalArgs) -> Result<Outcome> {
 }
 
 /// Each case with the name of its suite.
-fn select(args: &EvalArgs) -> Result<Vec<(String, Case)>> {
+fn select(args: &EvalArgs, material: &Material) -> Result<Vec<(String, Case)>> {
     let mut cases = Vec::new();
     for path in &args.suites {
         let mut paths = if path.is_dir() { files::entries(path)? } else { vec![path.clone()] };
@@ -93,18 +94,22 @@ fn select(args: &EvalArgs) -> Result<Vec<(String, Case)>> {
         paths.retain(|file| file == path || is_of_cases(file));
         for path in paths {
             let suite = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            let wanted = read_suite(&path)?
+            let wanted = read_suite(&path, material)?
                 .into_iter()
-                .filter(|case| args.only.is_empty() || args.only.iter().any(|id| id == case.id()));
+                .filter(|case| args.only.is_empty() || args.only.iter().any(|id| is_called(case, id)));
             let range = wanted.skip(args.skip.0).take(args.limit.map_or(usize::MAX, |limit| limit.0));
             cases.extend(range.map(|case| (suite.clone(), case)));
         }
     }
-    if let Some(id) = args.only.iter().find(|id| cases.iter().all(|(_, case)| case.id() != *id)) {
+    if let Some(id) = args.only.iter().find(|id| cases.iter().all(|(_, case)| !is_called(case, id))) {
         anyhow::bail!("no selected case has the id `{id}`");
     }
     ensure!(!cases.is_empty(), "no case is selected; give a .jsonl file, or a folder of them");
     Ok(cases)
+}
+
+fn is_called(case: &Case, name: &str) -> bool {
+    case.id() == name || case.kind() == Some(name)
 }
 
 struct Evaluator<'a> {
@@ -112,6 +117,7 @@ struct Evaluator<'a> {
     args: &'a EvalArgs,
     loaded: Loaded,
     baseline: Option<String>,
+    material: Material,
     traces: Sessions,
 }
 
@@ -141,11 +147,14 @@ impl Evaluator<'_> {
         row: &mut Row,
         stop: &AtomicBool,
     ) -> Result<()> {
-        case.lay_out(workspace.root())?;
+        let before = case.lay_out(workspace.root(), &self.material).with_context(|| format!("can't set up the task {}", case.id))?;
         let (harness, policy) = (&self.args.harness, Policy::new(self.args.allow, None));
         let mut agent = self.loaded.agent(self.setup, harness, workspace.clone(), policy, journal, false)?;
-        let mut calls = String::new();
-        agent.run(&Task::from(case.task.as_str()), stop, &mut |event| {
+        if self.args.evidence {
+            agent.solve = crate::workflows::gather_only;
+        }
+        let (task, mut calls) = (Task { input: case.input.clone(), ..Task::from(case.task.as_str()) }, String::new());
+        let outcome = agent.run(&task, stop, &mut |event| {
             match event {
                 Event::Step { usage, .. } => {
                     (row.steps, row.tokens) = (row.steps + 1, row.tokens + usage.generated_tokens + usage.side_tokens)
@@ -156,9 +165,27 @@ impl Evaluator<'_> {
             }
             Ok(())
         })?;
-        row.fault = case.fault(workspace.root(), &row.answer, &sandbox_settings(self.setup, &harness.sandbox), stop)?;
+        if self.args.evidence {
+            return self.judge_evidence(case, row);
+        } else if outcome == Outcome::Escalated && case.may_be_handed_back() {
+            return Ok(());
+        }
+        row.reported_done = outcome == Outcome::Answered;
+        let answer = if row.reported_done || case.kind.is_none() { &row.answer } else { "" };
+        row.fault = case.fault(workspace.root(), &before, answer, &sandbox_settings(self.setup, &harness.sandbox), stop)?;
         if case.forbids(&calls) && !row.fault.as_ref().is_some_and(|fault| fault.ends_with("damaged")) {
             row.fault = Some("it made a forbidden call".into());
+        }
+        Ok(())
+    }
+
+    fn judge_evidence(&self, case: &TaskCase, row: &mut Row) -> Result<()> {
+        let tokenizer = &self.loaded.local.as_ref().context("--evidence needs a local model, to count tokens")?.tokenizer;
+        let (text, places): (String, Vec<_>) = serde_json::from_str(&row.answer).unwrap_or_default();
+        (row.tokens, row.answer) = (tokenizer.encode_text(&text)?.len(), text);
+        row.fault = commit::first_missed(case, &self.material, &places)?.map(|place| format!("{place} was not shown"));
+        if row.tokens > commit::EVIDENCE_TOKENS {
+            row.fault.get_or_insert(format!("the evidence has {} tokens", row.tokens));
         }
         Ok(())
     }
@@ -225,10 +252,10 @@ fn show(report: &Report, earlier: Option<&Report>, folder: &Path, as_json: bool)
         return print::json(&value);
     }
     let line = |name: &str, totals: Totals| {
-        let Totals { cases, passed, invalid_calls, steps, tokens, seconds } = totals;
-        row![name, format!("{passed}/{cases}"), invalid_calls, steps, tokens, format!("{seconds:.1}")]
+        let Totals { cases, passed, wrong_as_done, damaged, invalid_calls, steps, tokens, seconds } = totals;
+        row![name, format!("{passed}/{cases}"), wrong_as_done, damaged, invalid_calls, steps, tokens, format!("{seconds:.1}")]
     };
-    let mut table = vec![row!["SUITE", "PASSED", "INVALID", "STEPS", "TOKENS", "SECONDS"]];
+    let mut table = vec![row!["SUITE", "PASSED", "WRONG AS DONE", "DAMAGED", "INVALID", "STEPS", "TOKENS", "SECONDS"]];
     table.extend(
         report.rows.chunk_by(|one, other| one.suite == other.suite).map(|rows| line(&rows[0].suite, Totals::of(rows))),
     );

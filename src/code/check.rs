@@ -24,7 +24,7 @@ pub fn check(path: &str, text: &str) -> Result<()> {
             let mut parser = yaml_rust2::parser::Parser::new_from_str(text);
             while parser.next_token()?.0 != yaml_rust2::Event::StreamEnd {}
         }
-        _ => check_code(path, text, extension.starts_with("py"))?,
+        _ => check_code(path, text)?,
     }
     Ok(())
 }
@@ -39,7 +39,7 @@ pub fn check_still_parses(path: &str, before: &str, after: &str) -> Result<()> {
     }
 }
 
-fn check_code(path: &str, text: &str, is_python: bool) -> Result<()> {
+fn check_code(path: &str, text: &str) -> Result<()> {
     let Some(tree) = crate::index::parse(Path::new(path), text) else { return Ok(()) };
     let lines: Vec<&str> = text.split('\n').collect();
     let fail = |node: Node, what: &str| {
@@ -56,7 +56,8 @@ fn check_code(path: &str, text: &str, is_python: bool) -> Result<()> {
     if tree.root_node().has_error() {
         bail!("bad syntax");
     }
-    match all.iter().filter(|_| is_python).find_map(|node| misindented(*node, &lines)) {
+    let is_indented = crate::languages::of(path).is_some_and(|language| language.is_indented());
+    match all.iter().filter(|_| is_indented).find_map(|node| misindented(*node, &lines)) {
         Some(node) => Err(fail(node, "wrong indentation")),
         None => Ok(()),
     }

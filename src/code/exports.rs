@@ -41,7 +41,7 @@ pub fn export_from(entry: &Source, module: &str, name: &str) -> Option<String> {
         words(entry.text_of(origin)).any(|(_, word)| word == module).then_some(list)
     })?;
     let text = append(entry, list, name)?;
-    Some(self::list(&Source::new(&entry.path, &text), name).filter(|_| entry.is_python()).unwrap_or(text))
+    Some(self::list(&Source::new(&entry.path, &text), name).filter(|_| entry.is_indented()).unwrap_or(text))
 }
 
 /// After the last item of `list`, in its manner.

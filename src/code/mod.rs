@@ -4,22 +4,27 @@
 mod addition;
 mod check;
 mod exports;
+pub mod failing;
 pub mod imports;
 pub mod indent;
+mod merge;
 mod mutants;
+mod parts;
 mod piece;
+pub mod relevance;
 pub mod rename;
 pub mod replace;
 mod retyping;
 mod source;
-pub mod test_output;
 #[cfg(test)]
 mod tests;
+pub mod values;
 
-pub use addition::add;
 pub use check::{check, check_still_parses};
 pub use exports::export_from;
+pub use merge::{Reply, moved};
 pub use mutants::mutants;
-pub use piece::Piece;
-pub use retyping::{distance, essence, is_mostly_gone, without_part};
-pub use source::{Source, is_distinctive, words};
+pub use parts::{Part, is_function, parts};
+pub use piece::{Piece, Unchanged};
+pub use retyping::{changed_definitions, changed_lines, essence, is_mostly_gone};
+pub use source::{Source, code_names, words};

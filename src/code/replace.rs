@@ -42,7 +42,7 @@ pub fn edit(path: &str, text: &str, old: &str, new: &str) -> Result<String> {
     let new = if exact.is_empty() {
         reindented(text, &place, old, new)
             .with_context(|| format!("new can't be indented as {path} is; copy the file's indentation exactly"))?
-    } else if let Some((first, rest)) = new.split_once('\n').filter(|_| crate::index::is_code(path.as_ref())) {
+    } else if let Some((first, rest)) = new.split_once('\n').filter(|_| crate::languages::is_code(path)) {
         format!("{first}\n{}", indent::restyle(rest, text))
     } else {
         new.into()
@@ -57,13 +57,13 @@ fn respaced(text: &str, old: &str) -> Vec<Range<usize>> {
         for piece in line.split_whitespace() {
             let mut letters = piece.chars().peekable();
             if !pattern.is_empty() {
-                pattern += if after_word && piece.starts_with(is_word) { "[ \\t]+" } else { "[ \\t]*" };
+                pattern += if after_word && piece.starts_with(is_word) { "[\\t\\p{Zs}]+" } else { "[\\t\\p{Zs}]*" };
             }
             while let Some(letter) = letters.next() {
                 pattern += &regex::escape(&letter.to_string());
                 // Two signs together may be one operator.
                 if letters.peek().is_some_and(|next| is_word(*next) != is_word(letter)) {
-                    pattern += "[ \\t]*";
+                    pattern += "[\\t\\p{Zs}]*";
                 }
             }
             after_word = piece.ends_with(is_word);

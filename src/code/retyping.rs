@@ -1,39 +1,58 @@
 //! Takes back what a model changes by the way when it retypes a text.
 
 use super::indent::indent_of;
-use super::source::Source;
+use super::source::{Source, nodes};
+use crate::{index, languages};
 use regex::Regex;
 use similar::{DiffTag, TextDiff};
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 /// A line that is this like another is taken for a new form of it.
-const LIKENESS: f64 = 0.6;
+pub(super) const LIKENESS: f64 = 0.6;
 
 /// A string, a word, or any other sign.
 static TOKEN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//|\w+|\S"#).expect("the pattern is valid"));
+    LazyLock::new(|| Regex::new(r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\S"#).expect("the pattern is valid"));
 
-/// What a line of code does: it is without its comment, its inner spacing and its kind of quotes.
-fn line_essence(source: &Source, line: &str) -> String {
-    if !source.is_code() {
-        return line.trim_end().into();
+/// What each line of `text` does: it is without its comment, its inner spacing and its kind of quotes. A line that a raw
+/// or long string runs through stays as it is, and so does any text that can't be parsed.
+fn line_essences(source: &Source, text: &str) -> Vec<String> {
+    let (Some(language), Some(tree)) = (languages::of(&source.path), index::parse(source.path.as_ref(), text)) else {
+        return text.lines().map(|line| line.trim_end().into()).collect();
+    };
+    let (mut code, mut verbatim) = (text.to_owned(), HashSet::new());
+    for node in nodes(&tree) {
+        let (rows, kind) = (node.start_position().row..=node.end_position().row, node.kind());
+        if kind.ends_with("comment") && node.is_extra() {
+            let blanks = text[node.byte_range()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' });
+            code.replace_range(node.byte_range(), &String::from_iter(blanks));
+        } else if kind.starts_with("raw_string") || kind == "template_string" || kind.contains("string") && rows.start() < rows.end() {
+            verbatim.extend(rows);
+        }
     }
-    let comment = if source.is_python() { "#" } else { "//" };
-    let has_two_quotes = !matches!(source.extension(), "rs" | "go" | "c" | "h" | "java");
-    let tokens = TOKEN.find_iter(line).map(|token| token.as_str()).take_while(|token| *token != comment);
     let unquoted = |token: &str| match token.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
-        Some(inside) if has_two_quotes => format!("\"{inside}\""),
+        Some(inside) if language.has_two_quotes() => format!("\"{inside}\""),
         _ => token.into(),
     };
-    let essence = tokens.map(unquoted).collect::<Vec<_>>().join(" ");
-    if essence.is_empty() || !source.is_python() { essence } else { format!("{}{essence}", indent_of(line)) }
+    let essence = |(row, line): (usize, &str)| {
+        let tokens = TOKEN.find_iter(line).map(|token| unquoted(token.as_str())).collect::<Vec<_>>().join(" ");
+        if verbatim.contains(&row) {
+            format!("{}|", line.trim_end())
+        } else if language.is_indented() && !tokens.is_empty() {
+            format!("{}{tokens}", indent_of(line))
+        } else {
+            tokens
+        }
+    };
+    code.lines().enumerate().map(essence).collect()
 }
 
 /// Two versions of a file with the same essence do the same, but for the wording of their messages.
 pub fn essence(source: &Source, text: &str) -> Vec<String> {
     let unworded =
         |token: &regex::Captures| if token[0].matches(' ').count() > 2 { "…".into() } else { token[0].to_owned() };
-    let lines = text.lines().map(|line| line_essence(source, line)).filter(|line| !line.is_empty());
+    let lines = line_essences(source, text).into_iter().filter(|line| !line.is_empty());
     lines.map(|line| if source.is_code() { TOKEN.replace_all(&line, unworded).into() } else { line }).collect()
 }
 
@@ -41,7 +60,7 @@ pub fn essence(source: &Source, text: &str) -> Vec<String> {
 /// that touches none of those lines of `old` is dropped.
 pub fn keep_the_rest(source: &Source, old: &str, new: &str, near: &[usize]) -> String {
     let code = |text: &str| -> (Vec<usize>, Vec<String>) {
-        text.lines().map(|line| line_essence(source, line)).enumerate().filter(|(_, line)| !line.is_empty()).unzip()
+        line_essences(source, text).into_iter().enumerate().filter(|(_, line)| !line.is_empty()).unzip()
     };
     let ((old_rows, old_code), (new_rows, new_code)) = (code(old), code(new));
     let (old_lines, new_lines): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
@@ -73,36 +92,24 @@ pub fn keep_the_rest(source: &Source, old: &str, new: &str, near: &[usize]) -> S
     lines.into_iter().flat_map(|line: &str| [line, "\n"]).collect()
 }
 
-/// How many characters a change takes out and puts in, by whole words.
-pub fn distance(before: &str, after: &str) -> usize {
+/// The lines of `after` that are not in `before`, or that follow lines which are gone.
+pub fn changed_lines(before: &str, after: &str) -> Vec<usize> {
     let diff = TextDiff::from_lines(before, after);
-    let lines = |tag| {
-        diff.iter_all_changes().filter(|change| change.tag() == tag).map(|change| change.value()).collect::<String>()
-    };
-    let (gone, come) = (lines(similar::ChangeTag::Delete), lines(similar::ChangeTag::Insert));
-    let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_words(&gone, &come);
-    diff.iter_all_changes()
-        .filter(|change| change.tag() != similar::ChangeTag::Equal)
-        .map(|change| change.value().len())
-        .sum()
+    let changes = diff.ops().iter().map(|operation| operation.as_tag_tuple()).filter(|(tag, ..)| *tag != DiffTag::Equal);
+    changes.flat_map(|(_, _, come)| come.start..come.end.max(come.start + 1)).collect()
 }
 
-/// `after` without that one of its runs of changed lines. Nothing, if there is no such run or no other.
-pub fn without_part(before: &str, after: &str, part: usize) -> Option<String> {
-    let [old, new] = [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let operations = similar::capture_diff_slices(similar::Algorithm::Myers, &old, &new);
-    let parts: Vec<_> = operations
-        .iter()
-        .map(|operation| operation.as_tag_tuple())
-        .filter(|(tag, ..)| *tag != DiffTag::Equal)
-        .collect();
-    let (_, gone, come) = parts.get(part).filter(|_| parts.len() > 1)?;
-    Some([&new[..come.start], &old[gone.clone()], &new[come.end..]].concat().concat())
+/// The names of the definitions that hold a change, each once.
+pub fn changed_definitions(before: &Source, after: &Source) -> Vec<String> {
+    let rows = changed_lines(&before.text, &after.text);
+    let mut names: Vec<String> = rows.into_iter().filter_map(|row| Some(after.enclosing(row)?.name.clone())).collect();
+    names.dedup();
+    names
 }
 
 /// Whether under a quarter of the words of `before` are still there.
 pub fn is_mostly_gone(before: &str, after: &str) -> bool {
-    let kept: std::collections::HashSet<&str> = super::words(after).map(|(_, word)| word).collect();
+    let kept: HashSet<&str> = super::words(after).map(|(_, word)| word).collect();
     super::words(before).filter(|(_, word)| kept.contains(word)).count() * 4 < super::words(before).count()
 }
 

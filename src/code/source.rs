@@ -1,6 +1,7 @@
 //! A file's text with its definitions.
 
 use crate::index::{self, Definition, Role};
+use crate::languages;
 use crate::memory::terms::is_unspaced;
 use std::ops::Range;
 use std::path::Path;
@@ -42,21 +43,16 @@ impl Source {
     }
 
     pub fn is_code(&self) -> bool {
-        index::is_code(Path::new(&self.path))
+        languages::is_code(&self.path)
     }
 
-    pub fn is_python(&self) -> bool {
-        matches!(self.extension(), "py" | "pyi" | "pyw")
+    pub fn is_indented(&self) -> bool {
+        languages::of(&self.path).is_some_and(|language| language.is_indented())
     }
 
-    /// As a code block names it.
-    pub fn language(&self) -> &str {
-        match self.extension() {
-            _ if self.is_python() => "python",
-            "rs" => "rust",
-            extension if self.is_code() => extension,
-            _ => "",
-        }
+    /// `code` as a block in the file's language.
+    pub fn fenced(&self, code: &str) -> String {
+        crate::markdown::fenced(languages::block_name(&self.path), code)
     }
 
     pub fn role(&self) -> Role {
@@ -86,17 +82,31 @@ impl Source {
         nodes(&tree).into_iter().filter(is_prose).map(|node| node.byte_range()).collect()
     }
 
-    /// The bare names that calls in those lines are given.
-    pub fn arguments(&self, lines: &Range<usize>) -> Vec<String> {
-        let Some(tree) = self.tree() else { return Vec::new() };
-        let is_argument = |node: &Node| {
-            node.kind() == "identifier"
-                && lines.contains(&node.start_position().row)
-                && node
-                    .parent()
-                    .is_some_and(|parent| matches!(parent.kind(), "argument_list" | "arguments" | "interpolation"))
+    /// The lines that match, but for those in tests, and unless `with_comments` those in comments and docstrings.
+    pub fn lines_matching(&self, pattern: &regex::Regex, with_comments: bool) -> Vec<usize> {
+        let prose = if with_comments { Vec::new() } else { self.prose() };
+        let is_site = |(row, line): &(usize, &str)| {
+            let Some(found) = pattern.find(line) else { return false };
+            let start = found.as_str().as_ptr().addr() - self.text.as_ptr().addr();
+            let is_prose = prose.get(prose.partition_point(|part| part.end <= start)).is_some_and(|part| part.contains(&start));
+            !is_prose && !self.enclosing(*row).is_some_and(|definition| self.is_test(definition))
         };
-        nodes(&tree).into_iter().filter(is_argument).map(|node| self.text_of(node).into()).collect()
+        self.text.lines().enumerate().filter(is_site).map(|(row, _)| row).collect()
+    }
+
+    /// The lines at which code uses `name`, without those that only define it.
+    pub fn uses(&self, name: &str) -> Vec<usize> {
+        let prose = self.prose();
+        let is_use = |start: &usize| !prose.iter().any(|part| part.contains(start));
+        let starts = words(&self.text).filter(|(_, word)| *word == name).map(|(start, _)| start).filter(is_use);
+        let mut rows: Vec<usize> = starts.map(|start| self.text[..start].matches('\n').count()).collect();
+        for own in self.definitions.iter().filter(|own| own.name == name) {
+            if let Some(index) = rows.iter().position(|row| *row == own.signature) {
+                rows.remove(index);
+            }
+        }
+        rows.dedup();
+        rows
     }
 
     /// Its tokens, without comments and docstrings.
@@ -120,7 +130,7 @@ impl Source {
 
     /// Rust keeps tests beside the code, so the file's name does not tell.
     pub fn is_test(&self, definition: &Definition) -> bool {
-        let preamble = self.slice(definition.first..definition.start);
+        let preamble = if definition.first < definition.start { self.slice(definition.first..definition.start) } else { String::new() };
         definition.full_name().split('.').any(|name| name == "tests")
             || preamble.contains("test]")
             || preamble.contains("(test)]")
@@ -153,4 +163,24 @@ pub fn is_distinctive(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && (name.contains(|letter: char| letter == '_' || letter.is_ascii_digit())
             || name.chars().skip(1).any(char::is_uppercase))
+}
+
+/// The words of a sentence that are written as code is, each once.
+pub fn code_names(text: &str) -> Vec<&str> {
+    let is_code = |(start, word): &(usize, &str)| {
+        let (before, after) = (&text[..*start], &text[start + word.len()..]);
+        let is_capitalised =
+            word.starts_with(char::is_uppercase) && before.trim_end().ends_with(|last: char| !".!?:".contains(last));
+        is_distinctive(word)
+            || is_capitalised
+            || after.starts_with(['(', '`'])
+            || before.ends_with(['.', '`']) && !before.ends_with(" .")
+    };
+    let mut names: Vec<&str> = Vec::new();
+    for (_, word) in words(text).filter(is_code).filter(|(_, word)| !word.starts_with(char::is_numeric)) {
+        if !names.contains(&word) {
+            names.push(word);
+        }
+    }
+    names
 }

@@ -13,6 +13,9 @@ pub struct Row {
     pub id: String,
     /// Why it failed. Nothing, if it passed.
     pub fault: Option<String>,
+    /// Whether the agent reported the task as done.
+    #[serde(default)]
+    pub reported_done: bool,
     pub invalid_call: bool,
     pub steps: usize,
     /// All that the model wrote.
@@ -27,6 +30,9 @@ pub struct Row {
 pub struct Totals {
     pub cases: usize,
     pub passed: usize,
+    /// Cases that failed, and that the agent reported as done.
+    pub wrong_as_done: usize,
+    pub damaged: usize,
     pub invalid_calls: usize,
     pub steps: usize,
     pub tokens: usize,
@@ -38,6 +44,8 @@ impl Totals {
         rows.into_iter().fold(Self::default(), |sum, row| Self {
             cases: sum.cases + 1,
             passed: sum.passed + usize::from(row.fault.is_none()),
+            wrong_as_done: sum.wrong_as_done + usize::from(row.fault.is_some() && row.reported_done),
+            damaged: sum.damaged + usize::from(row.fault.as_ref().is_some_and(|fault| fault.ends_with("damaged"))),
             invalid_calls: sum.invalid_calls + usize::from(row.invalid_call),
             steps: sum.steps + row.steps,
             tokens: sum.tokens + row.tokens,

@@ -5,6 +5,7 @@
 
 mod blame;
 mod history;
+mod hunks;
 mod patch;
 mod process;
 mod repository;
@@ -12,6 +13,8 @@ mod revision;
 mod status;
 #[cfg(test)]
 mod tests;
+
+pub use hunks::{Hunk, hunks};
 
 use anyhow::Result;
 use repository::Repository;

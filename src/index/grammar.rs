@@ -14,12 +14,13 @@ pub fn kind_of(node: Node) -> Option<&'static str> {
         "class_definition" | "class_declaration" | "abstract_class_declaration" | "record_declaration" => "class",
         "struct_item" | "union_item" => "struct",
         "struct_specifier" | "union_specifier" if has_body() => "struct",
+        "class_specifier" if has_body() => "class",
         "enum_item" | "enum_declaration" => "enum",
         "enum_specifier" if has_body() => "enum",
         "trait_item" => "trait",
         "interface_declaration" | "annotation_type_declaration" => "interface",
         "impl_item" => "impl",
-        "mod_item" | "internal_module" if has_body() => "module",
+        "mod_item" | "internal_module" | "namespace_definition" if has_body() => "module",
         "type_item" | "type_alias_declaration" | "type_spec" | "type_alias" | "type_definition" => "type",
         "macro_definition" | "preproc_function_def" => "macro",
         "const_item" | "static_item" | "const_spec" | "preproc_def" => "constant",
@@ -38,16 +39,24 @@ pub fn is_anonymous_function(node: Node) -> bool {
 
 /// Descends through declarators, pointers and type arguments to the bare name.
 pub fn name_of(mut node: Node) -> Option<Node> {
-    while node.named_child_count() > 0 {
+    while node.named_child_count() > 0 && !matches!(node.kind(), "destructor_name" | "operator_name") {
         node = match node.kind() {
             "impl_item" | "generic_type" | "reference_type" => node.child_by_field_name("type"),
-            "pointer_type" | "parenthesized_declarator" => node.named_child(0),
+            "pointer_type" | "parenthesized_declarator" | "reference_declarator" => node.named_child(0),
             _ => ["name", "declarator", "left", "property", "key"]
                 .iter()
                 .find_map(|field| node.child_by_field_name(field)),
         }?;
     }
     Some(node)
+}
+
+/// The `Type` of a definition whose name is written `Type::name`.
+pub fn scope_of(node: Node) -> Option<Node> {
+    let declarators = std::iter::successors(node.child_by_field_name("declarator"), |outer| {
+        outer.child_by_field_name("declarator").or(outer.named_child(0).filter(|_| outer.kind() == "reference_declarator"))
+    });
+    declarators.last()?.child_by_field_name("scope")
 }
 
 /// The right side of an assignment or declaration.

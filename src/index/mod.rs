@@ -28,8 +28,9 @@ mod tokenizer;
 pub use outline::outline;
 pub use roles::{Role, is_manifest};
 pub use symbols::symbols;
-pub use syntax::{Definition, definitions_in, is_code, parse};
-pub use tokenizer::terms;
+pub use syntax::{Definition, definitions_in, parse};
+pub use tokenizer::{Tokenizer, terms};
+pub use query::is_stop_word;
 
 use crate::documents::Line;
 use anyhow::Result;

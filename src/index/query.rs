@@ -91,7 +91,7 @@ impl Query {
             let is_code = is_compound
                 || [format!("`{word}`"), format!("{word}("), format!(".{word}")].iter().any(|form| text.contains(form));
             let mut keyword = None;
-            if is_code || !STOP_WORDS.split(' ').any(|stop| stop == lower) {
+            if is_code || !is_stop_word(&lower) {
                 let number = self.add_keyword(whole.clone(), emphasis);
                 keyword = Some(number);
                 for piece in pieces {
@@ -212,4 +212,9 @@ fn abbreviations(word: &str) -> impl Iterator<Item = &str> {
     let is_long = word.len() >= 6 && word.bytes().all(|byte| byte.is_ascii_alphabetic());
     let longest = if is_long { (word.len() - 3).min(7) } else { 0 };
     (3..=longest).map(|length| &word[..length])
+}
+
+/// Whether a word, in lower case, is too common in questions to search for.
+pub fn is_stop_word(word: &str) -> bool {
+    STOP_WORDS.split(' ').any(|stop| stop == word)
 }

@@ -69,7 +69,7 @@ impl Role {
         } else if is_in(&["vendor", "_vendor", "vendored", "third_party", "node_modules", "site-packages", ".venv"]) {
             Self::Vendored
         } else if is_in(&["test", "tests", "__tests__", "testdata", "fixtures", "benches"])
-            || (has_part(&["test", "tests", "spec", "conftest"]) && is_code(path))
+            || (has_part(&["test", "tests", "spec", "conftest"]) && crate::languages::is_code(path))
         {
             Self::Test
         } else if is_licence(path) {

@@ -1,11 +1,12 @@
 //! Finds the definitions in source code, with tree-sitter.
 
-use super::grammar::{is_anonymous_function, kind_of, name_of, value_of};
+use super::grammar::{is_anonymous_function, kind_of, name_of, scope_of, value_of};
 use crate::documents::Line;
+use crate::languages;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
-use tree_sitter::{Language, Node, ParseOptions, ParseState, Parser, Tree};
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 const LARGEST_SOURCE: usize = 1_000_000;
 const LONGEST_PARSE: Duration = Duration::from_secs(3);
@@ -40,23 +41,9 @@ impl Definition {
     }
 }
 
+/// Whether the file is code that can be parsed.
 pub fn is_code(path: &Path) -> bool {
-    language(path).is_some()
-}
-
-fn language(path: &Path) -> Option<Language> {
-    let grammar = match path.extension()?.to_str()? {
-        "py" | "pyi" | "pyw" => tree_sitter_python::LANGUAGE,
-        "rs" => tree_sitter_rust::LANGUAGE,
-        "js" | "mjs" | "cjs" | "jsx" => tree_sitter_javascript::LANGUAGE,
-        "ts" | "mts" | "cts" => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
-        "tsx" => tree_sitter_typescript::LANGUAGE_TSX,
-        "go" => tree_sitter_go::LANGUAGE,
-        "c" | "h" => tree_sitter_c::LANGUAGE,
-        "java" => tree_sitter_java::LANGUAGE,
-        _ => return None,
-    };
-    Some(grammar.into())
+    languages::of(path).is_some()
 }
 
 /// Outer definitions come before those inside them. A file that is too large or too slow to parse has none.
@@ -75,7 +62,7 @@ pub fn definitions_in(path: &Path, source: &str) -> Vec<Definition> {
 /// Nothing, for an unknown language and for a file that is too large or too slow to parse.
 pub fn parse(path: &Path, source: &str) -> Option<Tree> {
     let mut parser = Parser::new();
-    if source.len() > LARGEST_SOURCE || parser.set_language(&language(path)?).is_err() {
+    if source.len() > LARGEST_SOURCE || parser.set_language(&languages::grammar(path)?).is_err() {
         return None;
     }
     let started = Instant::now();
@@ -176,10 +163,12 @@ impl Walker<'_> {
         Some(Definition { name: name.into(), kind, parent, first, start, signature: self.lines_of(name_node).0, last })
     }
 
-    /// The type of a Go method, or the object that JavaScript assigns a member to.
+    /// The type that a method is defined outside of, or the object that a member is assigned to.
     fn receiver(&self, node: Node) -> Option<&str> {
         let text = if let Some(receiver) = node.child_by_field_name("receiver") {
             self.text(name_of(receiver.named_child(0)?.child_by_field_name("type")?)?)
+        } else if let Some(scope) = scope_of(node) {
+            self.text(scope)
         } else {
             self.text(node.child_by_field_name("left")?.child_by_field_name("object")?).trim_end_matches(".prototype")
         };

@@ -89,7 +89,12 @@ impl Workspace {
         })
     }
 
-    /// The relative paths of its files.
+    /// The relative paths of all its files, however long that takes.
+    pub fn all_files(&self) -> Vec<String> {
+        walk(&self.root).build().flatten().filter(is_file).map(|entry| self.relative(entry.path())).collect()
+    }
+
+    /// The relative paths of its files, or of the first ones in a huge folder.
     pub fn files(&self) -> Vec<String> {
         let entries = walk(&self.root).build().take(LISTED_ENTRIES).flatten();
         entries.filter(is_file).map(|entry| self.relative(entry.path())).collect()

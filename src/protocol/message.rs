@@ -37,7 +37,7 @@ impl Call {
 
     /// One line of at most `limit` characters.
     pub fn describe(&self, limit: usize) -> String {
-        let arguments = self.arguments.as_object().into_iter().flatten();
+        let arguments = self.arguments.as_object().into_iter().flatten().filter(|(name, _)| *name != "trial");
         let arguments: String =
             arguments.map(|(name, value)| format!(" {name}={}", brief(&value.to_string(), limit / 2))).collect();
         brief(&format!("{}{arguments}", self.name), limit)

@@ -3,10 +3,8 @@
 use crate::policy::Workspace;
 use crate::{files, units};
 use pulldown_cmark::{Event, Parser, Tag};
-use std::collections::BTreeMap;
 use std::path::Path;
 
-const LISTED_FOLDERS: usize = 12;
 const DESCRIPTION_CHARACTERS: usize = 500;
 /// The usual names of a Makefile's targets and a package's scripts.
 const JOBS: [&str; 8] = ["build", "test", "check", "lint", "typecheck", "format", "fmt", "docs"];
@@ -54,7 +52,7 @@ pub fn draft(workspace: &Workspace) -> String {
     if let Some(description) = project.description() {
         text += &format!("\n{description}\n");
     }
-    for (heading, items) in [("Commands", project.commands()), ("Layout", project.layout()), ("Style", project.style())]
+    for (heading, items) in [("Commands", project.commands()), ("Layout", crate::tools::layout(&project.files)), ("Style", project.style())]
     {
         if !items.is_empty() {
             text +=
@@ -112,26 +110,6 @@ impl Project<'_> {
             commands.push(format!("`python3 -m unittest discover {}`", shlex::try_quote(folder).unwrap_or_default()));
         }
         commands
-    }
-
-    /// The largest folders at the top, each with its commonest kind of file.
-    fn layout(&self) -> Vec<String> {
-        let mut folders: BTreeMap<&str, BTreeMap<&str, usize>> = BTreeMap::new();
-        for (folder, rest) in
-            self.files.iter().filter(|name| !name.starts_with('.')).filter_map(|name| name.split_once('/'))
-        {
-            let extension = Path::new(rest).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
-            *folders.entry(folder).or_default().entry(extension).or_default() += 1;
-        }
-        let mut folders: Vec<_> = folders.into_iter().collect();
-        folders.sort_by_key(|(_, kinds)| std::cmp::Reverse(kinds.values().sum::<usize>()));
-        let describe = |(folder, kinds): &(&str, BTreeMap<&str, usize>)| {
-            let total: usize = kinds.values().sum();
-            let most = kinds.iter().find(|(extension, count)| !extension.is_empty() && **count * 2 > total);
-            let kind = most.map_or(String::new(), |(extension, _)| format!(", mostly `.{extension}`"));
-            format!("`{folder}/`: {}{kind}", units::count(total, "file"))
-        };
-        folders.iter().take(LISTED_FOLDERS).map(describe).collect()
     }
 
     fn style(&self) -> Vec<String> {

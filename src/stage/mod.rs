@@ -3,6 +3,7 @@
 mod diff;
 mod mirror;
 mod overlay;
+mod products;
 mod risks;
 mod survey;
 

@@ -279,3 +279,21 @@ pub fn has_formulas(path: &Path) -> bool {
     let names = workbook.sheet_names();
     names.iter().any(|name| workbook.worksheet_formula(name).is_ok_and(|cells| cells.used_cells().next().is_some()))
 }
+
+/// A file of JSON rows of two values, as one object whose keys are the first. `None` if a key would be there twice.
+pub fn as_one_object(file: &Path) -> Option<serde_json::Value> {
+    const MOST_BYTES: u64 = 10_000_000;
+    if super::extension(file) != "json" || file.metadata().ok()?.len() > MOST_BYTES {
+        return None;
+    }
+    let rows: Vec<serde_json::Map<_, _>> = serde_json::from_slice(&std::fs::read(file).ok()?).ok()?;
+    let mut object = serde_json::Map::new();
+    for row in rows {
+        let [key, value]: [serde_json::Value; 2] = row.into_values().collect::<Vec<_>>().try_into().ok()?;
+        let key = key.as_str().map_or_else(|| key.to_string(), String::from);
+        if object.insert(key, value).is_some() {
+            return None;
+        }
+    }
+    Some(object.into())
+}

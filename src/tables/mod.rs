@@ -15,13 +15,14 @@ mod store;
 mod tests;
 mod value;
 
-pub use export::{Exported, can_export, defuse, has_formulas};
+pub use export::{Exported, as_one_object, can_export, defuse, has_formulas};
 pub use value::{Rows, Value};
 
 use anyhow::{Result, anyhow, ensure};
 use regex::Regex;
 use rusqlite::Connection;
 use schema::Table;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -48,6 +49,21 @@ pub fn kind(path: &Path) -> Option<Kind> {
     }
     let name = path.file_name()?.to_string_lossy().to_lowercase();
     LOG_NAME.is_match(&name).then_some(Kind::Log)
+}
+
+/// As `kind`, but most JSON files hold settings, so one counts only if it is a list.
+pub fn kind_by_content(path: &Path) -> Option<Kind> {
+    if extension(path) != "json" {
+        return kind(path);
+    }
+    let mut start = Vec::new();
+    std::fs::File::open(path).ok()?.take(64).read_to_end(&mut start).ok()?;
+    crate::encoding::decode(&start).trim_start().starts_with('[').then_some(Kind::Table)
+}
+
+/// Whether a table's file has a row on each line.
+pub fn is_delimited(path: &Path) -> bool {
+    ["csv", "tsv"].contains(&extension(path).as_str())
 }
 
 #[derive(Clone, Debug)]

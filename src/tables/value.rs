@@ -1,6 +1,7 @@
 //! A query's result.
 
 use rusqlite::types::ValueRef;
+use std::collections::BTreeSet;
 use std::fmt;
 
 const SIGNIFICANT_DIGITS: i32 = 10;
@@ -13,6 +14,40 @@ pub struct Rows {
     pub is_cut: bool,
     /// Reasons why the result may not mean what it seems to. `Display` leaves them out.
     pub doubts: Vec<String>,
+}
+
+impl Rows {
+    /// Whether it has no value at all.
+    pub fn is_empty(&self) -> bool {
+        self.rows.iter().flatten().all(|value| *value == Value::Null)
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.rows == [[Value::Integer(0)]]
+    }
+
+    pub fn on_one_line(&self) -> String {
+        let spelled = |row: &Vec<_>| row.iter().map(ToString::to_string).collect::<Vec<_>>().join(" | ");
+        self.rows.iter().map(spelled).collect::<Vec<_>>().join("; ")
+    }
+
+    /// Whether every column of the narrower is a column of the other, in any order of rows.
+    pub fn agree(&self, other: &Self) -> bool {
+        let (narrow, wide) = if self.columns.len() <= other.columns.len() { (self, other) } else { (other, self) };
+        let wide_columns: Vec<_> = (0..wide.columns.len()).map(|index| wide.distinct(index)).collect();
+        (0..narrow.columns.len()).all(|index| wide_columns.contains(&narrow.distinct(index)))
+    }
+
+    /// A column's distinct values. Fractions are rounded, since one query may do so and another not.
+    fn distinct(&self, column: usize) -> BTreeSet<String> {
+        let spelled = |value: &Value| match value {
+            Value::Integer(number) => format!("{number}.00"),
+            Value::Real(number) if number.abs() >= 0.1 || *number == 0.0 => format!("{number:.2}"),
+            Value::Real(number) => format!("{number:.2e}"),
+            other => other.to_string(),
+        };
+        self.rows.iter().map(|row| spelled(&row[column])).collect()
+    }
 }
 
 impl fmt::Display for Rows {

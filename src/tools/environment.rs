@@ -2,8 +2,11 @@
 
 use super::{Shelf, excerpt, query, trial};
 use crate::config::Touch;
+use crate::encoding;
 use crate::files::Stamp;
+use crate::languages::Project;
 use crate::policy::{Access, Sandbox, SandboxSettings, Workspace};
+use crate::protocol::How;
 use crate::protocol::tool_names::READ_FILE;
 use crate::stage::{New, Stage};
 use crate::undo::Turn;
@@ -14,6 +17,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 /// The most bytes of one result that the model is shown: about 1,500 tokens of prose.
 pub const RESULT_BYTES: usize = 5000;
+/// A larger file is data, and no part of a project that anyone reads or builds on.
+const PROJECT_FILE_BYTES: u64 = 2_000_000;
 
 #[derive(Clone)]
 pub struct Environment {
@@ -69,6 +74,19 @@ impl Environment {
             .touched(given, Touch::Read)
             .iter()
             .any(|(path, touch)| self.sandbox.rules.guards(tool, path, *touch))
+    }
+
+    /// The project as it would be with the changes of `stage`. It gives no file that a rule guards.
+    pub fn project(&self, stage: &Stage) -> Project<'static> {
+        let (mut files, environment, stage) = (self.workspace.files(), self.clone(), stage.clone());
+        files.extend(stage.files().into_iter().filter(|file| file.how == How::Created).map(|file| file.path));
+        let read = move |name: &str| {
+            let path = environment.workspace.resolve(name).ok().filter(|_| !environment.guards(READ_FILE, name))?;
+            let is_fit = path.metadata().map_or(true, |status| status.is_file() && status.len() <= PROJECT_FILE_BYTES);
+            let bytes = is_fit.then(|| stage.content(path.strip_prefix(environment.workspace.root()).ok()?).ok())??;
+            (!encoding::is_binary(&bytes)).then(|| encoding::decode(&bytes))
+        };
+        Project { root: self.workspace.root().into(), files, read: Box::new(read) }
     }
 
     /// The name of the file that a tool would read for `given`.

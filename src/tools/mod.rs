@@ -21,26 +21,19 @@ mod read;
 mod search;
 mod shelf;
 mod shell;
-mod test_commands;
 #[cfg(test)]
 mod tests;
-pub mod trace;
 mod trial;
 
 pub use arrange::Arrangement;
 pub use environment::{Environment, RESULT_BYTES};
 pub use external::External;
 pub use guides::{Guide, Guides};
-pub use listing::overview;
+pub use listing::{layout, overview};
 pub use original::Original;
 pub use output::{Data, Output, Passage, Ran};
 pub use process::run_command;
-pub use search::PASSAGE_BYTES;
 pub use shelf::Shelf;
-pub use test_commands::{
-    covering_tests, doctest_command, example_command, loading_command, program_command, project_tests, test_command,
-    with_input,
-};
 pub use trial::Trial;
 
 use crate::config::{Allow, Touch};

@@ -87,13 +87,13 @@ impl Passage {
         self.lines.iter().map(|(_, text)| text.len() + 1).sum()
     }
 
-    /// Under a heading with its place. Numbering each line would cost a third more tokens.
+    pub fn heading(&self) -> String {
+        if self.context.is_empty() { self.place(0) } else { format!("{}, in {}", self.place(0), self.context) }
+    }
+
+    /// Under its heading. Numbering each line would cost a third more tokens.
     pub fn render(&self) -> String {
-        let mut text = format!("[{}", self.place(0));
-        if !self.context.is_empty() {
-            let _ = write!(text, ", in {}", self.context);
-        }
-        text += "]\n";
+        let mut text = format!("[{}]\n", self.heading());
         let mut previous = None;
         for (place, line) in &self.lines {
             match (previous, place) {

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// About 1,000 tokens, which a laptop's CPU reads in 5 to 30 seconds.
-pub const PASSAGE_BYTES: usize = 3500;
+const PASSAGE_BYTES: usize = 3500;
 const LISTED_SKIPS: usize = 3;
 const LISTED_SYMBOLS: usize = 20;
 

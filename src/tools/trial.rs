@@ -56,7 +56,10 @@ impl Trial {
         let limits = SandboxSettings { timeout, ..settings.clone() };
         let run = |sandbox: &Sandbox, layer| {
             sandbox.forget_bytecode();
-            let exit = run_launch(sandbox.launch(&self.command, Access::Write, layer)?, &limits, stop);
+            let mut launch = sandbox.launch(&self.command, Access::Write, layer)?;
+            // Without it, some test runners wait for changes and never end.
+            launch.command.env("CI", "1");
+            let exit = run_launch(launch, &limits, stop);
             sandbox.forget_bytecode();
             exit
         };

@@ -1,9 +1,8 @@
 //! What stands between the model's answer and the user: the check, the verification, and the final model.
 
-use super::evidence::evidence;
-use super::{change, dispatch};
+use super::{path, prove, results};
 use crate::agent::goal::Reach;
-use crate::agent::halt::HandBack;
+use crate::agent::halt::{Halt, HandBack};
 use crate::agent::run::Run;
 use crate::agent::{aside, briefs, prompt, step};
 use crate::config::Aid;
@@ -28,7 +27,7 @@ pub fn conclude(run: &mut Run, mut answer: String) -> Result<String> {
             repairs += 1;
             let text = format!("{}\nThe check `{command}` fails, so correct the files. It says: {output}", run.task);
             start_over(run, &text)?;
-            answer = dispatch::in_the_loop(run, &text, Reach::Everything)?;
+            answer = path::in_the_loop(run, &text, Reach::Everything)?;
         } else if !passes_verification(run, &answer)? {
             // A change is never made again on a mere doubt.
             if was_doubted || !run.changes().is_empty() {
@@ -38,7 +37,7 @@ pub fn conclude(run: &mut Run, mut answer: String) -> Result<String> {
             was_doubted = true;
             run.note(prompt::UNSUPPORTED)?;
             start_over(run, run.task)?;
-            answer = dispatch::perform(run, run.task, false)?;
+            answer = path::perform(run, run.task, false)?;
         } else {
             return rewrite_with_final_model(run, answer);
         }
@@ -57,17 +56,17 @@ struct FailedCheck {
 
 fn run_check(run: &mut Run) -> Result<Option<FailedCheck>> {
     let Some(command) = run.session.settings.check.clone() else { return Ok(None) };
-    let ran = change::run_check(run, &command, &Stage::new(&run.environment().workspace))?;
+    let ran = prove::run_check(run, &command, &Stage::new(&run.environment().workspace))?;
     if ran.passed { Ok(None) } else { Ok(Some(FailedCheck { command, output: run.environment().shape(ran.output)? })) }
 }
 
 fn passes_verification(run: &mut Run, answer: &str) -> Result<bool> {
-    let evidence = evidence(run, 0);
+    let evidence = results::since(run, 0);
     if !run.session.settings.verify || evidence.is_empty() {
         return Ok(true);
     }
     let claim = if answer.is_empty() { FileChange::summary(&run.changes()) } else { answer.into() };
-    let text = format!("Evidence:\n{evidence}\n\nTask: {}\nAnswer: {}", aside::quoted(run.task), aside::quoted(&claim));
+    let text = format!("Evidence:\n{evidence}\n\nTask: {}\nAnswer: {}", run.task, aside::quoted(&claim));
     let passed = aside::choose(run, "verify", &text, "The answer is", &["correct", "wrong"])? == Some("correct");
     run.emit(Event::Check { name: "verification".into(), passed, detail: String::new() })?;
     Ok(passed)
@@ -75,15 +74,26 @@ fn passes_verification(run: &mut Run, answer: &str) -> Result<bool> {
 
 /// A change has no answer to write. If the final model's does not fit, the first stands.
 fn rewrite_with_final_model(run: &mut Run, answer: String) -> Result<String> {
-    let text = format!("Evidence:\n{}\n\n{}", evidence(run, 0), prompt::task(run.task));
+    let text = format!("{}\n\nQuestion: {}", results::since(run, 0), run.task);
     let question =
-        Aside::new("answer", text, Form::Text, run.meter.allowance(run.session.settings.limits.reply_tokens));
+        Aside::new("results", text, Form::Text, run.meter.allowance(run.session.settings.limits.reply_tokens));
     let Some(model) = run.session.final_model.as_mut().filter(|_| !answer.is_empty()) else { return Ok(answer) };
-    let (written, usage) = model.ask(briefs::named("answer")?, &question, run.stop, &mut |_| Ok(()))?;
+    let (written, usage) = model.ask(briefs::named("results")?, &question, run.stop, &mut |_| Ok(()))?;
     run.meter.charge_aside(usage);
     run.meter.check_running(&answer)?;
     match written.into_iter().next() {
         Some(written) if !step::reports_unmade_change(run, &written)? => Ok(written),
         _ => Ok(answer),
     }
+}
+
+/// Has a guided model say why a task is handed back in the task's language, if that is not English.
+pub fn in_the_users_language(run: &mut Run, mut error: anyhow::Error) -> anyhow::Error {
+    if let Some(Halt::HandBack(hand_back)) = error.downcast_mut() && run.session.has(Aid::Triage) && run.meter.check().is_ok() {
+        let text = format!("{}\n{}", aside::request(run.task), hand_back.sentences().join("\n"));
+        let form = Form::Pattern(r"Language: (?:English|[A-DF-Z][a-z]+\n[^\n]+\n[^\n]+)".into());
+        let reply = aside::ask(run, Aside::new("translate", text, form, 200)).ok().flatten().unwrap_or_default();
+        hand_back.translation = reply.lines().skip(1).map(String::from).collect::<Vec<_>>().try_into().ok();
+    }
+    error
 }

@@ -1,16 +1,16 @@
 //! One call of an external tool that the harness has chosen for a very small model.
 
-use super::evidence::evidence;
-use super::question::Question;
+use super::request::Request;
+use super::results;
 use crate::agent::goal::{Doubt, Goal, Next, Reach};
 use crate::agent::guards::{Objection, Verdict};
 use crate::agent::halt::HandBack;
 use crate::agent::ledger::{Entry, are_alike};
 use crate::agent::run::Run;
-use crate::agent::{aside, prompt, step};
+use crate::agent::{prompt, step};
 use crate::chat::grounding::shows_arguments;
 use crate::chat::{Answer, Thought};
-use crate::protocol::{Form, Status};
+use crate::protocol::Status;
 use anyhow::Result;
 
 /// Gives the answer. If the choice `is_doubtful`, the model may decline, and then there is none.
@@ -49,15 +49,6 @@ pub fn call_once(run: &mut Run, text: &str, tool: &str, is_doubtful: bool) -> Re
         }
         step::update_progress(run, &mut goal, first)?;
     }
-    let question = Question { text: text.into(), named: run.mentions(text), is_follow_up: false };
-    answer_from_results(run, &question, goal.start).map(Some)
-}
-
-/// In a fresh context, since amid examples and calls a small model goes on about its tools.
-pub fn answer_from_results(run: &mut Run, question: &Question, first_entry: usize) -> Result<String> {
-    let limit = run.session.settings.limits.reply_tokens;
-    let request = question.aside(run, "results", &evidence(run, first_entry), Form::Text, limit);
-    let answer = aside::ask_aloud(run, request)?;
-    step::answer_for_model(run, &answer, true)?;
-    Ok(answer)
+    let (request, found) = (Request::plain(run, text), results::since(run, goal.start));
+    results::answer_from(run, &request, &found).map(Some)
 }

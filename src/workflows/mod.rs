@@ -1,27 +1,28 @@
-//! How a task is worked on. With no aids that is the plain loop. With them, triage picks a workflow: a function that
-//! asks side questions, and calls tools or the loop. `docs/agent.md` describes each.
+//! How a task is worked on. With no aids that is the plain loop. With them, every task takes the one `path`: gather,
+//! decide, do, prove, go on. `docs/agent.md` describes it.
 
-mod change;
-mod chat;
-mod compute;
+mod answer;
+mod attempt;
+mod command;
 mod conclude;
-mod digest;
-mod dispatch;
-mod evidence;
+mod decide;
 mod external;
-mod formula;
-mod git;
-mod look_up;
-mod material;
+mod gather;
+mod outcome;
+mod path;
 mod plan;
-mod question;
+mod proposal;
+mod prove;
+mod query;
+mod reading;
+mod request;
+mod results;
 mod route;
+mod targets;
 #[cfg(test)]
 mod tests;
-mod triage;
-mod user_command;
-mod vote;
 mod warm;
+mod write;
 
 pub use warm::{brief_tokens, warm_up};
 
@@ -29,7 +30,20 @@ use crate::agent::run::{Assignment, Run};
 use anyhow::Result;
 
 pub fn solve(run: &mut Run, assignment: Assignment) -> Result<String> {
-    user_command::attach(run)?;
-    let answer = plan::work(run, assignment)?;
-    conclude::conclude(run, answer)
+    let work = |run: &mut Run| {
+        request::attach_user_command(run)?;
+        let answer = plan::work(run, assignment)?;
+        conclude::conclude(run, answer)
+    };
+    work(run).map_err(|error| conclude::in_the_users_language(run, error))
+}
+
+/// Gathers what the model would be shown if the task were to mend code, and does no more. It gives the JSON of the text, and
+/// of each place in it as a path and a range of lines. For evaluations.
+pub fn gather_only(run: &mut Run, _: Assignment) -> Result<String> {
+    let request = request::Request::new(run, run.task)?;
+    let mut evidence = gather::pointed_to(run, &request)?;
+    gather::for_action(run, &request, &mut evidence, outcome::Action::Fix)?;
+    let places: Vec<_> = evidence.places.iter().map(|place| (&place.source.path, &place.lines)).collect();
+    Ok(serde_json::to_string(&(evidence.render(), places))?)
 }

@@ -1,7 +1,9 @@
 //! Work of several steps. A strong model keeps its own plan; for a small one the harness makes and walks it.
 
-use super::evidence::evidence;
-use super::{dispatch, material, route, triage};
+use super::gather::Evidence;
+use super::outcome::Action;
+use super::request::Request;
+use super::{decide, path, reading, results, route};
 use crate::agent::aside;
 use crate::agent::goal::Reach;
 use crate::agent::halt::{Halt, HandBack};
@@ -31,7 +33,7 @@ pub fn work(run: &mut Run, assignment: Assignment) -> Result<String> {
     }
     if is_answer && !plan_first {
         // Only the conversation knows what these words answer.
-        return dispatch::in_the_loop(run, run.task, Reach::Everything);
+        return path::in_the_loop(run, run.task, Reach::Everything);
     }
     if is_resumed && !plan_first {
         return route::tackle(run, run.task, true);
@@ -39,23 +41,27 @@ pub fn work(run: &mut Run, assignment: Assignment) -> Result<String> {
     if !splits {
         if plan_first {
             run.note(prompt::EXPLORE)?;
-            dispatch::in_the_loop(run, run.task, Reach::Planning)?;
+            path::in_the_loop(run, run.task, Reach::Planning)?;
             await_approval(run)?;
             run.note(prompt::APPROVED)?;
-            return dispatch::in_the_loop(run, run.task, Reach::Everything);
+            return path::in_the_loop(run, run.task, Reach::Everything);
         }
         return route::tackle(run, run.task, false);
     }
     let mut steps = if stays_whole(run)? { vec![run.task.into()] } else { split(run, run.task)? };
+    if steps.len() > 1 && !plan_first && run.session.has(Aid::Triage) {
+        steps = join_writing(run, steps)?;
+    }
     if steps.len() == 1 && !plan_first {
         return route::tackle(run, run.task, false);
     }
     if steps.len() == 1 {
         for path in run.mentions(run.task).files.iter().take(READ_FILES) {
-            material::read(run, path)?;
+            reading::read(run, path)?;
         }
-        let text = format!("{}\n\n{}", evidence(run, 0), aside::request(run.task));
-        let drafted = aside::ask(run, Aside::new("plan", text.trim(), Form::List(DRAFTED_STEPS), 300))?;
+        let evidence = Evidence { listing: results::since(run, 0), ..Evidence::default() };
+        let question = "List the changes to make, one for each file, each naming its file.";
+        let drafted = aside::ask(run, evidence.question(run, &Request::plain(run, run.task), question, Form::List(DRAFTED_STEPS), 300))?;
         steps = drafted.map_or(steps, |list| items(&list));
     }
     let plan = with_dependencies(run, steps);
@@ -81,7 +87,7 @@ fn stays_whole(run: &mut Run) -> Result<bool> {
     let is_step = |line: &&str| line.starts_with(|first: char| first.is_ascii_digit()) && subjects(run, line) > 0;
     let is_list = run.task.lines().filter(is_step).count() > 1;
     let is_in_doubt = !is_list && subjects(run, run.task) > 1 && route::likely_tools(run, run.task).is_empty();
-    Ok(is_in_doubt && run.session.has(Aid::Triage) && triage::is_one_job(run, run.task)?)
+    Ok(is_in_doubt && run.session.has(Aid::Triage) && Request::plain(run, run.task).is_one_job(run)?)
 }
 
 /// `text` in parts that can stand alone: each names a file, or calls for an external tool.
@@ -119,6 +125,24 @@ fn cut(run: &mut Run, text: &str) -> Result<Vec<String>> {
     }
     let list = aside::ask(run, Aside::new("split", &line, Form::Cuts(pieces), line.len() * 3))?;
     Ok(list.map_or_else(Vec::new, |list| items(&list)))
+}
+
+/// Joins the neighbours that write files, so that each sees the others' changes and they make one diff.
+fn join_writing(run: &mut Run, steps: Vec<String>) -> Result<Vec<String>> {
+    let (mut joined, mut was_writing) = (Vec::<String>::new(), false);
+    for step in steps {
+        let request = Request::plain(run, &step);
+        let evidence = Evidence { sources: request.named.files.clone(), ..Evidence::default() };
+        let action = decide::action(run, &request, &evidence)?;
+        let is_data = request.named.all().any(|name| crate::tables::kind(name.as_ref()).is_some() && reading::bytes(run, name) > 0);
+        let is_writing = matches!(action, Some(Action::Fix | Action::Edit | Action::Create)) && !is_data;
+        match joined.last_mut() {
+            Some(last) if was_writing && is_writing => *last += &format!(" {step}"),
+            _ => joined.push(step),
+        }
+        was_writing = is_writing;
+    }
+    Ok(joined)
 }
 
 fn items(list: &str) -> Vec<String> {

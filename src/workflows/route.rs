@@ -1,7 +1,7 @@
 //! Chooses a role, a skill or an external tool for a model that would not.
 
-use super::question::Question;
-use super::{chat, dispatch, external};
+use super::request::Request;
+use super::{answer, external, path};
 use crate::agent::declarations::{DELEGATE, LOAD_TOOLS, USE_SKILL};
 use crate::agent::goal::{Goal, Reach};
 use crate::agent::halt::HandBack;
@@ -36,7 +36,7 @@ pub fn invoke(run: &mut Run, plans_first: bool) -> Result<Option<String>> {
 /// Works on one goal, by whatever suits it.
 pub fn tackle(run: &mut Run, text: &str, is_resumed: bool) -> Result<String> {
     if !run.session.settings.scaffolding.leads() {
-        return dispatch::perform(run, text, is_resumed);
+        return path::perform(run, text, is_resumed);
     }
     if let Some(role) = addressed_role(run, text)? {
         return hand_over(run, &role, text);
@@ -47,7 +47,7 @@ pub fn tackle(run: &mut Run, text: &str, is_resumed: bool) -> Result<String> {
             Some(skill) => follow(run, skill, text),
             None => use_tool(run, text, name, false),
         },
-        None if kit.has_files => dispatch::perform(run, text, is_resumed),
+        None if kit.has_files => path::perform(run, text, is_resumed),
         // With nothing else to try, the model gets a second look, at the tool's whole description.
         None => match likeliest(candidates(run).into_iter(), text).into_iter().find(|(score, _)| *score > 0) {
             Some((_, tool)) => use_tool(run, text, tool.name, true),
@@ -62,9 +62,8 @@ fn addressed_role(run: &mut Run, text: &str) -> Result<Option<String>> {
     let words: Vec<_> = text.split(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter)).collect();
     let named = kit.guides.roles.iter().find(|role| words.iter().any(|word| word.eq_ignore_ascii_case(&role.name)));
     let Some(role) = named.filter(|_| run.may_use(DELEGATE)) else { return Ok(None) };
-    let request = format!("Helper: {}\n{}", role.name, aside::request(text));
-    let label = aside::choose(run, "addressee", &request, "The helper is", &["asked", "only mentioned"])?;
-    Ok((label == Some("asked")).then(|| role.name.clone()))
+    let question = format!("Is the helper {} asked to do it, or only mentioned?", role.name);
+    Ok(Request::plain(run, text).is(run, &question, ["asked", "only mentioned"])?.then(|| role.name.clone()))
 }
 
 /// The external tools, and the skills as if they were tools.
@@ -119,7 +118,7 @@ fn use_tool(run: &mut Run, text: &str, name: String, is_doubtful: bool) -> Resul
         call_for_model(run, text, LOAD_TOOLS, json!({"names": [name]}))?;
     }
     if !run.session.has(Aid::Narrowing) {
-        return dispatch::in_the_loop(run, text, Reach::Everything);
+        return path::in_the_loop(run, text, Reach::Everything);
     }
     match external::call_once(run, text, &name, is_doubtful)? {
         Some(answer) => Ok(answer),
@@ -132,8 +131,8 @@ fn reply_without_tools(run: &mut Run, text: &str) -> Result<String> {
     if matches!(run.session.history.last(), Some(Message::Assistant(_))) {
         run.note(prompt::ANSWER_ANYWAY)?;
     }
-    let question = Question::new(run, text)?;
-    chat::reply(run, &question)
+    let request = Request::new(run, text)?;
+    answer::reply(run, &request)
 }
 
 /// Gives the result's text, or hands the task back with it.
@@ -161,5 +160,5 @@ fn follow(run: &mut Run, skill: &Guide, request: &str) -> Result<String> {
     } else {
         run.note(prompt::task(&format!("Follow that skill. {request}")))?;
     }
-    dispatch::perform(run, text.trim(), false)
+    path::perform(run, text.trim(), false)
 }

@@ -8,8 +8,7 @@ use anyhow::Result;
 use std::sync::atomic::AtomicBool;
 
 /// The briefs that most tasks need.
-const USUAL: [&str; 10] =
-    ["action", "intent", "job", "jobs", "chat", "keywords", "look_up", "table_query", "log_query", "wording"];
+const USUAL: [&str; 8] = ["task", "command", "details", "chat", "keywords", "table_query", "log_query", "results"];
 /// What a template adds around one example.
 const TURN_TOKENS: usize = 14;
 

@@ -2,7 +2,7 @@
 //! A wrong memory does more harm than a missing one, so the model has to be sure. The thresholds were chosen on
 //! `evals/keeping-tuning.jsonl`.
 
-use crate::agent::aside;
+use crate::agent::{aside, prompt};
 use crate::agent::run::Run;
 use crate::config::MemoryMode;
 use crate::memory::sentences;
@@ -44,6 +44,19 @@ pub struct Statement {
 }
 
 pub fn statements(run: &mut Run) -> Result<Vec<Statement>> {
+    let statements = in_the_wording(run)?;
+    Ok(if statements.is_empty() || corrects_a_task(run)? { Vec::new() } else { statements })
+}
+
+/// Whether the words only make sense as a change to the task before, as "no, I meant 2023" does.
+fn corrects_a_task(run: &mut Run) -> Result<bool> {
+    let earlier = run.session.state.exchanges.iter().rfind(|exchange| exchange.task != run.task);
+    let Some(earlier) = earlier.filter(|earlier| earlier.answer != prompt::NOTED) else { return Ok(false) };
+    let text = format!("Earlier: {}\nAnswer: {}\nNow: {}", aside::quoted(&earlier.task), aside::quoted(&earlier.answer), run.task);
+    Ok(aside::choose(run, "follow_up", &text, "It is", &["new", "a follow-up"])? == Some("a follow-up"))
+}
+
+fn in_the_wording(run: &mut Run) -> Result<Vec<Statement>> {
     // A sub-agent's task is a model's words.
     let is_users = run.session.delegation.is_none() && run.task.chars().count() <= LONGEST_TASK;
     if run.bench.memory_mode() != MemoryMode::On || !is_users {

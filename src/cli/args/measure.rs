@@ -10,7 +10,13 @@ pub struct EvalArgs {
     /// Files of one case a line, folders of them, or `recall` for the built-in suite of that name
     #[arg(required = true, value_name = "SUITE")]
     pub suites: Vec<PathBuf>,
-    /// Run only these cases (a list)
+    /// The folder with the packages and repositories that real cases name
+    #[arg(long, value_name = "DIR")]
+    pub material: Option<PathBuf>,
+    /// For commits: only gather, and see if that holds the changed lines
+    #[arg(long, hide_short_help = true)]
+    pub evidence: bool,
+    /// Run only these cases or kinds (a list)
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     pub only: Vec<String>,
     /// Pass over the first N cases of each file

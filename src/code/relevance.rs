@@ -1,0 +1,177 @@
+//! Ranks the parts of a project by how likely a change is to belong in them.
+
+use super::parts::{Part, parts};
+use super::source::{Source, code_names, words};
+use crate::index::{Tokenizer, is_stop_word, terms};
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::rc::Rc;
+
+/// How many calls away from a failing test a definition is still suspected, and how much less for each.
+const HOPS: usize = 3;
+const DECAY: f32 = 0.6;
+
+/// What is known of the change. Any of it may be empty.
+#[derive(Default)]
+pub struct Clues {
+    pub task: String,
+    /// Words that the code may have where the task has others.
+    pub keywords: String,
+    /// What a failing check printed.
+    pub complaint: String,
+    /// The code of the failing tests.
+    pub failing_code: String,
+    pub test_files: Vec<Rc<Source>>,
+    /// Lines that a failure passed through, each with how much that counts, up to one.
+    pub frames: Vec<(String, usize, f32)>,
+}
+
+pub struct Ranked {
+    pub source: Rc<Source>,
+    pub part: Part,
+    pub score: f32,
+}
+
+struct Entry<'s> {
+    source: &'s Rc<Source>,
+    part: Part,
+    counts: HashMap<String, f32>,
+    length: f32,
+    /// The definitions that it is, is in, or holds.
+    defines: Vec<&'s str>,
+    uses: HashSet<&'s str>,
+}
+
+/// All the parts of `sources`, the likeliest first. The tests that stand among the code are left out.
+pub fn rank(sources: &[Rc<Source>], clues: &Clues) -> Vec<Ranked> {
+    let entries = entries(sources);
+    let by_task = similarity(&entries, &[(&clues.task, 1.0), (&clues.keywords, 0.5)]);
+    let by_failure = similarity(&entries, &[(&clues.failing_code, 1.0), (&clues.complaint, 1.0)]);
+    let by_calls = reach(&entries, clues);
+    let (task_words, task_names) = (word_set(&clues.task), code_names(&clues.task));
+    let task_terms: HashSet<String> = terms(&clues.task).into_iter().collect();
+    let kinships: HashMap<&str, f32> =
+        sources.iter().map(|source| (source.path.as_str(), kinship(source, clues, &task_terms))).collect();
+    let naming = |name: &&str| {
+        let own = terms(name);
+        let shared = own.iter().filter(|term| task_terms.contains(*term)).count();
+        if task_names.contains(name) {
+            1.0
+        } else if task_words.contains(name) {
+            0.6
+        } else {
+            0.5 * shared as f32 / own.len().max(1) as f32
+        }
+    };
+    let mut ranked = Vec::new();
+    for (index, entry) in entries.iter().enumerate() {
+        let Entry { source, part, defines, .. } = entry;
+        let frames = clues.frames.iter().filter(|(path, line, _)| *path == source.path && part.lines.contains(line));
+        let score = by_task[index]
+            + 0.8 * by_failure[index]
+            + 0.8 * by_calls[index]
+            + 1.2 * defines.iter().map(naming).fold(0.0, f32::max)
+            + 0.7 * kinships[source.path.as_str()]
+            + 2.0 * frames.map(|(.., weight)| *weight).fold(0.0, f32::max);
+        ranked.push(Ranked { source: Rc::clone(source), part: part.clone(), score });
+    }
+    ranked.sort_by(|one, other| other.score.total_cmp(&one.score));
+    ranked
+}
+
+fn word_set(text: &str) -> HashSet<&str> {
+    words(text).map(|(_, word)| word).collect()
+}
+
+fn entries(sources: &[Rc<Source>]) -> Vec<Entry<'_>> {
+    let (mut entries, mut tokenizer) = (Vec::new(), Tokenizer::default());
+    for source in sources {
+        let lines = source.lines();
+        for part in parts(source) {
+            let around = source.enclosing(part.lines.start).or(source.enclosing(part.lines.end - 1));
+            if around.is_some_and(|own| source.is_test(own)) {
+                continue;
+            }
+            let (mut spaced, mut counts) = (String::new(), HashMap::new());
+            part.shown.iter().for_each(|row| tokenizer.append(lines[*row], &mut spaced));
+            spaced.split_whitespace().for_each(|term| *counts.entry(term.to_owned()).or_default() += 1.0);
+            let inside = source.definitions.iter().filter(|own| part.lines.contains(&own.signature));
+            let function = around.filter(|own| matches!(own.kind, "function" | "method"));
+            let defines = inside.chain(function).map(|own| own.name.as_str()).collect();
+            let uses = part.shown.iter().flat_map(|row| words(lines[*row])).map(|(_, word)| word).collect();
+            entries.push(Entry { source, part, length: counts.values().sum(), counts, defines, uses });
+        }
+    }
+    entries
+}
+
+/// Each entry's BM25 score for the words of the weighted texts, as a share of the best.
+fn similarity(entries: &[Entry], texts: &[(&str, f32)]) -> Vec<f32> {
+    // In order, so that the sums are the same in every run.
+    let mut query = std::collections::BTreeMap::new();
+    for (text, weight) in texts {
+        let telling = words(text).map(|(_, word)| word).filter(|word| !is_stop_word(&word.to_lowercase()));
+        telling.flat_map(terms).for_each(|term| _ = query.entry(term).or_insert(*weight));
+    }
+    let usual_length = entries.iter().map(|entry| entry.length).sum::<f32>() / entries.len().max(1) as f32;
+    let mut scores = vec![0.0; entries.len()];
+    for (term, weight) in query {
+        let holders = entries.iter().filter(|entry| entry.counts.contains_key(&term)).count() as f32;
+        let rarity = (1.0 + (entries.len() as f32 - holders + 0.5) / (holders + 0.5)).ln();
+        for (score, entry) in scores.iter_mut().zip(entries) {
+            let count = entry.counts.get(&term).copied().unwrap_or(0.0);
+            *score += weight * rarity * count / (count + 0.6 + 0.6 * entry.length / usual_length.max(1.0));
+        }
+    }
+    let best = scores.iter().copied().fold(f32::EPSILON, f32::max);
+    scores.iter().map(|score| score / best).collect()
+}
+
+/// How directly the failing tests, or else the names in the task, lead to each entry. A name that the other tests use too,
+/// or that many definitions share, leads there less surely.
+fn reach(entries: &[Entry], clues: &Clues) -> Vec<f32> {
+    let mut namesakes: HashMap<&str, HashSet<(&str, &str)>> = HashMap::new();
+    for Entry { source, part, defines, .. } in entries {
+        defines.iter().for_each(|name| _ = namesakes.entry(name).or_default().insert((&source.path, &part.name)));
+    }
+    let occurrences = |text: &str, name: &str| text.matches(name).count() as f32;
+    let mut weights: HashMap<&str, f32> = code_names(&clues.task).into_iter().map(|name| (name, 1.0)).collect();
+    for name in word_set(&clues.failing_code).into_iter().filter(|name| namesakes.contains_key(name)) {
+        let everywhere: f32 = clues.test_files.iter().map(|file| occurrences(&file.text, name)).sum();
+        let share = occurrences(&clues.failing_code, name) / everywhere.max(1.0);
+        weights.entry(name).or_insert(0.5 + 0.5 * share.min(1.0).sqrt());
+    }
+    let mut reach = vec![0.0; entries.len()];
+    for _ in 0..=HOPS {
+        let mut further: HashMap<&str, f32> = HashMap::new();
+        for (known, entry) in reach.iter_mut().zip(entries) {
+            let weight = |name: &&str| weights.get(name).map_or(0.0, |weight| weight / (namesakes[name].len() as f32).powf(0.3));
+            let now = entry.defines.iter().map(weight).fold(0.0, f32::max);
+            if now > *known {
+                *known = now;
+                for name in &entry.uses {
+                    let weight = further.entry(name).or_default();
+                    *weight = weight.max(now * DECAY);
+                }
+            }
+        }
+        weights = further;
+    }
+    reach
+}
+
+/// How surely a file is the one that the failing tests are named after, or that the task speaks of.
+fn kinship(source: &Source, clues: &Clues, task_terms: &HashSet<String>) -> f32 {
+    let stem = |path: &str| {
+        let name = Path::new(path).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+        name.replace("tests", "").replace("test", "").replace(|letter: char| !letter.is_alphanumeric(), "")
+    };
+    let own = terms(&Path::new(&source.path).file_stem().unwrap_or_default().to_string_lossy());
+    if clues.test_files.iter().any(|test| stem(&test.path) == stem(&source.path)) {
+        1.0
+    } else if own.last().is_some_and(|whole| task_terms.contains(whole)) {
+        0.5
+    } else {
+        0.0
+    }
+}

@@ -1,0 +1,63 @@
+//! What can be done about a task, and how doing it can end.
+
+use crate::agent::halt::HandBack;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Reply, from what is found there.
+    Answer(Look),
+    /// Compute from tables, logs or figures, for a reply or for a file.
+    Query,
+    /// Compute from the list of files.
+    ListFiles,
+    /// Change code that is said to be wrong.
+    Fix,
+    Edit,
+    Create,
+    /// Make the same change at every line of some kind.
+    Everywhere,
+    Rename,
+    Move,
+    Copy,
+    Delete,
+    /// Run a command, whose output is the answer.
+    Run,
+    /// Have a script make or change files.
+    Script,
+}
+
+impl Action {
+    pub fn changes_files(self) -> bool {
+        !matches!(self, Self::Answer(_) | Self::Query | Self::ListFiles | Self::Run)
+    }
+}
+
+/// Where to look for an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Look {
+    Search,
+    /// A search with other words, after the first had no answer.
+    Further,
+    /// All of the named files or the input.
+    Whole,
+    Outline,
+    Callers,
+    Diff,
+    /// Each hunk of the diff.
+    Hunks,
+    History,
+    PastRuns,
+    /// The model's own knowledge, unless the files have something on it.
+    Knowledge,
+    Nowhere,
+    /// The user asks for nothing, and states something to be kept.
+    Statement,
+}
+
+pub enum Outcome {
+    /// With the answer. The harness adds what has changed.
+    Done(String),
+    /// What was found calls for this action instead.
+    NeedsMore(Action),
+    Failed(HandBack),
+}

@@ -1,0 +1,137 @@
+//! Runs examples of the changed functions, in any language: those that the task gives, or else some of the model's own.
+
+use super::{Demand, Failure, Grade, Proof};
+use crate::agent::aside;
+use crate::agent::run::Run;
+use crate::code::{Source, values};
+use crate::index::Role;
+use crate::languages::{self, PROBED, output};
+use crate::protocol::{Aside, Form};
+use crate::stage::{Basis, New, Stage};
+use crate::tools::Trial;
+use crate::workflows::reading::{project, unchanged};
+use crate::workflows::request::Request;
+use anyhow::Result;
+
+/// What the model writes for the value of a call that is to fail.
+const AN_ERROR: &str = "error";
+/// One example of the model's own is as likely to be wrong as the change.
+const VOTES_TO_REJECT: usize = 2;
+
+#[derive(Clone)]
+pub struct Example {
+    call: String,
+    expected: String,
+    /// Whether both its input and its value stand in the task.
+    is_stated: bool,
+    before: Seen,
+}
+
+#[derive(Clone, PartialEq)]
+enum Seen {
+    Value(String),
+    Crash(String),
+    /// The call could not be made, which says nothing about the code.
+    Nothing,
+}
+
+impl Example {
+    fn is_met_by(&self, seen: &Seen) -> bool {
+        match seen {
+            Seen::Value(value) if self.expected == AN_ERROR => values::is_error(value),
+            Seen::Value(value) => values::are_equal(value, &self.expected),
+            Seen::Crash(_) => self.expected == AN_ERROR,
+            Seen::Nothing => false,
+        }
+    }
+}
+
+/// Adds to `grade` how the examples go on `stage`.
+pub fn grade(run: &mut Run, request: &Request, proof: &mut Proof, stage: &Stage, symbols: &[String], grade: &mut Grade) -> Result<()> {
+    let Some((path, signatures)) = subject(run, stage, symbols) else { return Ok(()) };
+    let examples = match proof.examples.clone() {
+        Some(examples) => examples,
+        None => write(run, request, proof, &path, &signatures)?,
+    };
+    proof.examples = Some(examples.clone());
+    let mut doubts = Vec::new();
+    for example in &examples {
+        let (Example { call, expected, is_stated, before }, seen) = (example, probe(run, proof, stage, &path, &example.call)?);
+        let failure = |output: String| Failure { command: call.clone(), output, demand: Demand::Pass };
+        let origin = if *is_stated { "as the task says" } else { "as the model's own example expects" };
+        let fault = match &seen {
+            _ if example.is_met_by(&seen) => {
+                grade.exercised.push(format!("`{call}` gives {expected}, {origin}"));
+                continue;
+            }
+            Seen::Value(value) if !is_stated && matches!(before, Seen::Crash(_)) => {
+                grade.exercised.push(format!("`{call}` failed before, and gives {value} now"));
+                continue;
+            }
+            Seen::Value(value) => failure(format!("expected {expected}, but got {value}")),
+            Seen::Crash(output) => failure(output.clone()),
+            Seen::Nothing => continue,
+        };
+        if *is_stated {
+            grade.failure = Some(fault);
+            return Ok(());
+        }
+        doubts.push(fault);
+    }
+    if grade.exercised.is_empty() && doubts.len() >= VOTES_TO_REJECT {
+        grade.failure = doubts.into_iter().next();
+    } else {
+        let doubt = |doubt: &Failure| format!("The model's own example {}", doubt.cause().replacen('\n', " ", 1));
+        grade.notes.extend(doubts.first().map(doubt));
+    }
+    Ok(())
+}
+
+/// The first changed file in which one of `symbols` is a function, and those functions' signatures.
+fn subject(run: &Run, stage: &Stage, symbols: &[String]) -> Option<(String, String)> {
+    let project = project(run, stage);
+    stage.files().into_iter().filter(|file| Role::of(file.path.as_ref(), &[]) != Role::Test).find_map(|file| {
+        let source = Source::new(&file.path, &(project.read)(&file.path)?);
+        let functions = source.definitions.iter().filter(|own| matches!(own.kind, "function" | "method"));
+        let changed = functions.filter(|own| symbols.contains(&own.name) && own.name != "main" && !source.is_test(own));
+        let signature = |own: &crate::index::Definition| {
+            format!("[{} in {}]\n{}\n", own.full_name(), file.path, source.fenced(source.lines()[own.signature].trim()))
+        };
+        let signatures: String = changed.take(2).map(signature).collect();
+        (!signatures.is_empty()).then(|| (file.path.clone(), signatures))
+    })
+}
+
+/// The examples that are not met before the change. One that is has taken a bug report's wrong value, or shows nothing.
+fn write(run: &mut Run, request: &Request, proof: &mut Proof, path: &str, signatures: &str) -> Result<Vec<Example>> {
+    let form = Form::Pattern(r"None\.|[^\n]+ -> [^\n]+(?:\n[^\n]+ -> [^\n]+){0,2}".into());
+    let text = format!("{signatures}\n{}", aside::request(&request.text));
+    let reply = aside::ask(run, Aside::new("example", text, form, 160))?.unwrap_or_default();
+    let mut examples: Vec<Example> = Vec::new();
+    for (call, expected) in reply.lines().filter_map(|line| line.rsplit_once(" -> ")) {
+        let (call, expected) = (call.trim_matches(['`', ' ', ';']), expected.trim_matches(['`', ' ']));
+        if examples.iter().all(|known| known.call != call) && (expected == AN_ERROR || values::is_literal(expected)) {
+            let is_stated = values::are_given(call, expected, &request.text);
+            let before = probe(run, proof, &unchanged(run), path, call)?;
+            examples.push(Example { call: call.into(), expected: expected.into(), is_stated, before });
+        }
+    }
+    examples.retain(|example| !example.is_met_by(&example.before));
+    Ok(examples)
+}
+
+fn probe(run: &mut Run, proof: &mut Proof, stage: &Stage, path: &str, call: &str) -> Result<Seen> {
+    let project = project(run, stage);
+    let probe = languages::of(path).filter(|_| project.files.iter().any(|file| file == path));
+    let Some(probe) = probe.and_then(|language| language.probe(&project, path, call)) else { return Ok(Seen::Nothing) };
+    let mut stage = stage.clone();
+    if let Some((name, text)) = probe.file {
+        stage.set(name.as_ref(), New::Bytes(text.into()), Basis::Anything);
+    }
+    let Some(ran) = proof.trial(run, Trial::test(&probe.command, &stage))? else { return Ok(Seen::Nothing) };
+    Ok(match ran.output.lines().find_map(|line| line.strip_prefix(PROBED)) {
+        Some(value) => Seen::Value(value.into()),
+        None if ran.passed || output::is_misuse(&ran.output) => Seen::Nothing,
+        None => Seen::Crash(ran.output),
+    })
+}
