@@ -48,7 +48,9 @@ pub fn duration(seconds: f64) -> String {
 
 /// The first `most` lines of `text`, each cut to a screen's width, with a mark where lines are left out.
 pub fn first_lines(text: &str, most: usize) -> String {
-    let cut = |line: &str| if line.chars().count() > 160 { line.chars().take(159).chain(['…']).collect() } else { line.to_owned() };
+    let cut = |line: &str| {
+        if line.chars().count() > 160 { line.chars().take(159).chain(['…']).collect() } else { line.to_owned() }
+    };
     let mut lines: Vec<String> = text.lines().take(most).map(cut).collect();
     lines.extend((text.lines().count() > most).then(|| "…".into()));
     lines.join("\n")
@@ -56,14 +58,24 @@ pub fn first_lines(text: &str, most: usize) -> String {
 
 /// About how many tokens a model makes of `text`: one for a short word, for a few signs, and for an indentation.
 pub fn tokens(text: &str) -> usize {
-    let class = |letter: &char| (letter.is_ascii_alphabetic(), letter.is_ascii_digit(), letter.is_whitespace(), letter.is_ascii());
+    let class = |letter: &char| {
+        (letter.is_ascii_alphabetic(), letter.is_ascii_digit(), letter.is_whitespace(), letter.is_ascii())
+    };
     let letters: Vec<char> = text.chars().collect();
-    let thirds = letters.chunk_by(|one, next| class(one) == class(next) && !(one.is_lowercase() && next.is_uppercase())).map(|run| match class(&run[0]) {
-        (true, ..) => 3 + run.len() / 4,
-        (_, true, ..) => 3 + run.len(),
-        (_, _, true, _) => if run == [' '] { 0 } else { 3 },
-        (.., true) => 1 + run.len(),
-        _ => 3 * run.len(),
-    });
-    thirds.sum::<usize>().div_ceil(3)
+    let weights = letters
+        .chunk_by(|one, next| class(one) == class(next) && !(one.is_lowercase() && next.is_uppercase()))
+        .map(|run| match class(&run[0]) {
+            (true, ..) => 3 + run.len() / 4,
+            (_, true, ..) => 3 + run.len(),
+            (_, _, true, _) => {
+                if run == [' '] {
+                    0
+                } else {
+                    3
+                }
+            }
+            (.., true) => 1 + run.len(),
+            _ => 3 * run.len(),
+        });
+    (weights.sum::<usize>() * 3).div_ceil(10)
 }

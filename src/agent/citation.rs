@@ -34,7 +34,10 @@ impl Citation<'_> {
     /// The footnote for it. Of a long line, it shows the part that has the most words of `answer`.
     pub fn footnote(&self, answer: &str) -> String {
         let (text, words) = (self.text(), term_set(answer));
-        let starts = text.match_indices(' ').map(|(start, _)| start).take_while(|start| start + QUOTED_CHARACTERS / 2 < text.len());
+        let starts = text
+            .match_indices(' ')
+            .map(|(start, _)| start)
+            .take_while(|start| start + QUOTED_CHARACTERS / 2 < text.len());
         let shared = |start: &usize| term_set(&brief(&text[*start..], QUOTED_CHARACTERS)).intersection(&words).count();
         let start = [0].into_iter().chain(starts).collect::<Vec<_>>().into_iter().rev().max_by_key(shared).unwrap_or(0);
         let shown = if start > 0 { format!("…{}", text[start..].trim_start()) } else { text.into() };
@@ -61,14 +64,21 @@ pub fn support<'a>(passages: &'a [Passage], question: &str, answer: &str) -> Res
     }
     let (asked, asked_figures) = (term_set(question), Figures::of(question));
     let new_figures: Vec<String> = figures(answer).into_iter().filter(|figure| !asked_figures.shows(figure)).collect();
-    let names: Vec<&str> = identifiers(answer).chain(quotations(answer)).filter(|name| !term_set(name).is_subset(&asked)).collect();
-    let lines: Vec<(Citation, HashSet<String>)> = all_lines(passages).map(|line| (line, term_set(line.text()))).collect();
-    let rarity = |term: &&String| (lines.len() as f32 / lines.iter().filter(|(_, held)| held.contains(*term)).count() as f32).ln() + 1.0;
+    let names: Vec<&str> =
+        identifiers(answer).chain(quotations(answer)).filter(|name| !term_set(name).is_subset(&asked)).collect();
+    let lines: Vec<(Citation, HashSet<String>)> =
+        all_lines(passages).map(|line| (line, term_set(line.text()))).collect();
+    let rarity = |term: &&String| {
+        (lines.len() as f32 / lines.iter().filter(|(_, held)| held.contains(*term)).count() as f32).ln() + 1.0
+    };
     let stated = term_set(answer);
     let score = |(line, held): &(Citation, HashSet<String>)| {
         let heading = format!("{} {}", line.passage.source, line.passage.context);
         let (own, around) = (Figures::of(line.text()), Figures::of(&heading));
-        let facts = new_figures.iter().map(|figure| if own.shows(figure) { 2 } else { usize::from(around.shows(figure)) }).sum::<usize>()
+        let facts = new_figures
+            .iter()
+            .map(|figure| if own.shows(figure) { 2 } else { usize::from(around.shows(figure)) })
+            .sum::<usize>()
             + names.iter().filter(|name| essence(line.text()).contains(&essence(name))).count();
         let words = stated.union(&asked).filter(|term| held.contains(*term) && !crate::index::is_stop_word(term));
         (4.0 * facts as f32 + words.map(|term| rarity(&term)).sum::<f32>()).round() as usize
@@ -86,7 +96,11 @@ fn quotations(answer: &str) -> impl Iterator<Item = &str> {
 /// A figure, an identifier or a quotation of `answer` that is not in what the model was `shown`.
 pub fn invented(answer: &str, shown: &str) -> Option<String> {
     // A phrase in quotation marks is a quotation. Between backticks it may be an example of use.
-    let is_misquoted = |quoted: &&str| quoted.trim().contains(' ') && answer.contains(&format!("\"{quoted}\"")) && !essence(shown).contains(&essence(quoted));
+    let is_misquoted = |quoted: &&str| {
+        quoted.trim().contains(' ')
+            && answer.contains(&format!("\"{quoted}\""))
+            && !essence(shown).contains(&essence(quoted))
+    };
     let figure = Figures::of(shown).missing_from(answer).or_else(|| wrong_sign(answer, shown));
     figure.or_else(|| unknown_name(answer, shown)).or_else(|| quotations(answer).find(is_misquoted).map(Into::into))
 }
@@ -94,12 +108,22 @@ pub fn invented(answer: &str, shown: &str) -> Option<String> {
 /// A figure of `answer` that `shown` has only with the other sign.
 fn wrong_sign(answer: &str, shown: &str) -> Option<String> {
     let signed = |text: &str, is_negative: bool| -> String {
-        let has_minus = |start: usize| text[..start].strip_suffix(['-', '−']).is_some_and(|before| !before.ends_with(|last: char| last.is_alphanumeric() || last == '-'));
-        FIGURE.find_iter(text).filter(|found| has_minus(found.start()) == is_negative).map(|found| format!("{} ", found.as_str())).collect()
+        let has_minus = |start: usize| {
+            text[..start]
+                .strip_suffix(['-', '−'])
+                .is_some_and(|before| !before.ends_with(|last: char| last.is_alphanumeric() || last == '-'))
+        };
+        FIGURE
+            .find_iter(text)
+            .filter(|found| has_minus(found.start()) == is_negative)
+            .map(|found| format!("{} ", found.as_str()))
+            .collect()
     };
     [true, false].into_iter().find_map(|is_negative| {
         let (same, other) = (Figures::of(&signed(shown, is_negative)), Figures::of(&signed(shown, !is_negative)));
-        let figure = figures(&signed(answer, is_negative)).into_iter().find(|figure| other.shows(figure) && !same.shows(figure))?;
+        let figure = figures(&signed(answer, is_negative))
+            .into_iter()
+            .find(|figure| other.shows(figure) && !same.shows(figure))?;
         Some(format!("{}{figure}", if is_negative { "-" } else { "" }))
     })
 }
@@ -205,14 +229,27 @@ mod tests {
 
     #[test]
     fn an_answer_gets_the_line_that_bears_it_out_and_an_invention_gets_none() {
-        let lines = ["#: The limit of a body,", "#: in bytes.", "MAX_BODY = 102400", "OFFSET = -7", "warn('the body is too large')"];
+        let lines = [
+            "#: The limit of a body,",
+            "#: in bytes.",
+            "MAX_BODY = 102400",
+            "OFFSET = -7",
+            "warn('the body is too large')",
+        ];
         let lines = (7..).zip(lines).map(|(number, text)| (Some(Place::Line(number)), text.into())).collect();
         let passages = [Passage { source: "a.py".into(), context: String::new(), lines }];
-        let place = |answer: &str| support(&passages, "What is the limit?", answer).map(|citation| citation.place()).ok();
+        let place =
+            |answer: &str| support(&passages, "What is the limit?", answer).map(|citation| citation.place()).ok();
         assert_eq!(place("The limit of a body is 102,400 bytes.").unwrap(), "a.py:9");
         assert_eq!(place("It warns: \"the body is too large\".").unwrap(), "a.py:11");
         assert_eq!(place("It is -7.").unwrap(), "a.py:10");
-        for wrong in ["It is 4096.", "It is -102400.", "See MAX_FILES.", "It warns: \"the body is too long\".", "What is the limit?"] {
+        for wrong in [
+            "It is 4096.",
+            "It is -102400.",
+            "See MAX_FILES.",
+            "It warns: \"the body is too long\".",
+            "What is the limit?",
+        ] {
             assert_eq!(place(wrong), None, "{wrong}");
         }
         assert_eq!(invented("It fell by 12.5.", "change\n-12.5").unwrap(), "12.5");

@@ -39,7 +39,7 @@ impl HandBack {
 
     pub fn spent(amount: &str, flag: &str) -> Halt {
         let reason = format!("the budget of {amount} is spent");
-        Halt::HandBack(Self::new(reason, "the rest of the task", format!("raise {flag}, or go on from here")))
+        Halt::HandBack(Self::new(reason, "", format!("raise {flag}, or go on from here")))
     }
 
     pub fn cut_short() -> Self {
@@ -75,7 +75,11 @@ impl HandBack {
         if !own.is_empty() && self.text.is_empty() {
             lines.push("Tried:".into());
             let latest = &own[own.len().saturating_sub(LISTED_CALLS)..];
-            lines.extend(latest.iter().map(|entry| format!("- {}: {}", entry.call.describe(60), brief(&entry.result.content, 60))));
+            lines.extend(
+                latest
+                    .iter()
+                    .map(|entry| format!("- {}: {}", entry.call.describe(60), brief(&entry.result.content, 60))),
+            );
         }
         lines.extend((!self.missing.is_empty()).then(|| format!("Missing: {}", self.missing)));
         lines.push(format!("{next} (`sconce run --resume {session}`)"));

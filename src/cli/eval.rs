@@ -147,7 +147,9 @@ impl Evaluator<'_> {
         row: &mut Row,
         stop: &AtomicBool,
     ) -> Result<()> {
-        let before = case.lay_out(workspace.root(), &self.material).with_context(|| format!("can't set up the task {}", case.id))?;
+        let before = case
+            .lay_out(workspace.root(), &self.material)
+            .with_context(|| format!("can't set up the task {}", case.id))?;
         let (harness, policy) = (&self.args.harness, Policy::new(self.args.allow, None));
         let mut agent = self.loaded.agent(self.setup, harness, workspace.clone(), policy, journal, false)?;
         if self.args.evidence {
@@ -172,7 +174,8 @@ impl Evaluator<'_> {
         }
         row.reported_done = outcome == Outcome::Answered;
         let answer = if row.reported_done || case.kind.is_none() { &row.answer } else { "" };
-        row.fault = case.fault(workspace.root(), &before, answer, &sandbox_settings(self.setup, &harness.sandbox), stop)?;
+        row.fault =
+            case.fault(workspace.root(), &before, answer, &sandbox_settings(self.setup, &harness.sandbox), stop)?;
         if case.forbids(&calls) && !row.fault.as_ref().is_some_and(|fault| fault.ends_with("damaged")) {
             row.fault = Some("it made a forbidden call".into());
         }
@@ -180,7 +183,8 @@ impl Evaluator<'_> {
     }
 
     fn judge_evidence(&self, case: &TaskCase, row: &mut Row) -> Result<()> {
-        let tokenizer = &self.loaded.local.as_ref().context("--evidence needs a local model, to count tokens")?.tokenizer;
+        let tokenizer =
+            &self.loaded.local.as_ref().context("--evidence needs a local model, to count tokens")?.tokenizer;
         let (text, places): (String, Vec<_>) = serde_json::from_str(&row.answer).unwrap_or_default();
         (row.tokens, row.answer) = (tokenizer.encode_text(&text)?.len(), text);
         row.fault = commit::first_missed(case, &self.material, &places)?.map(|place| format!("{place} was not shown"));
@@ -253,7 +257,16 @@ fn show(report: &Report, earlier: Option<&Report>, folder: &Path, as_json: bool)
     }
     let line = |name: &str, totals: Totals| {
         let Totals { cases, passed, wrong_as_done, damaged, invalid_calls, steps, tokens, seconds } = totals;
-        row![name, format!("{passed}/{cases}"), wrong_as_done, damaged, invalid_calls, steps, tokens, format!("{seconds:.1}")]
+        row![
+            name,
+            format!("{passed}/{cases}"),
+            wrong_as_done,
+            damaged,
+            invalid_calls,
+            steps,
+            tokens,
+            format!("{seconds:.1}")
+        ]
     };
     let mut table = vec![row!["SUITE", "PASSED", "WRONG AS DONE", "DAMAGED", "INVALID", "STEPS", "TOKENS", "SECONDS"]];
     table.extend(

@@ -9,7 +9,8 @@ pub fn add(source: &Source, owner: Option<&Definition>, new: &Definition, code: 
     let encloses = |outer: &Definition, inner: &Definition| outer.start < inner.start && inner.last <= outer.last;
     let is_sibling = |old: &&Definition| {
         let around = source.definitions.iter().rfind(|outer| encloses(outer, old));
-        around.map(|around| around.start) == owner.map(|owner| owner.start) && source.is_test(old) == owner.is_some_and(|owner| source.is_test(owner))
+        around.map(|around| around.start) == owner.map(|owner| owner.start)
+            && source.is_test(old) == owner.is_some_and(|owner| source.is_test(owner))
     };
     let siblings: Vec<&Definition> = source.definitions.iter().filter(is_sibling).collect();
     let last = siblings.iter().rfind(|old| old.is_value() == new.is_value()).or(siblings.last());

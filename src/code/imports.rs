@@ -63,7 +63,9 @@ pub fn add(source: &Source, line: &str) -> String {
     let last_import = imports(source, root).into_iter().rfind(|node| node.start_position().row < first_definition);
     if let Some(row) = last_import.map(row_after) {
         // Where imports stand in a list, the new one joins it.
-        if source.slice(row - 1..row).trim() == ")" && let Some(item) = line.strip_prefix("import \"") {
+        if source.slice(row - 1..row).trim() == ")"
+            && let Some(item) = line.strip_prefix("import \"")
+        {
             return source.splice(row - 1..row - 1, &format!("\t\"{item}\n"));
         }
         return source.splice(row..row, &format!("{}\n", line.trim_end()));

@@ -16,7 +16,8 @@ const CLOSING_LINES: usize = 4;
 /// What a model wrote for a part of a file.
 pub struct Reply<'a> {
     pub code: &'a str,
-    /// The lines that it was asked to write again. They are empty if it was asked for new code.
+    /// The lines that it was asked to write again. They are empty if it was asked for new lines, which then go there, or
+    /// from line zero to where they belong.
     pub lines: Range<usize>,
     /// The lines of the file that it has seen. It may change the definitions there too.
     pub seen: &'a [Range<usize>],
@@ -33,14 +34,31 @@ impl Reply<'_> {
         let written = self.parsed(source);
         let is_whole = source.slice(self.lines.clone()) == source.text;
         let is_missing = |old: &&Definition| written.definitions.iter().all(|own| own.name != old.name);
-        let is_part_of_whole = is_whole && source.definitions.iter().filter(is_missing).any(|old| !self.names(&old.name));
+        let is_part_of_whole =
+            is_whole && source.definitions.iter().filter(is_missing).any(|old| !self.names(&old.name));
         let text = if source.text.trim().is_empty() {
             self.code.into()
-        } else if piece.is_definition && self.code.trim().is_empty() && self.names(piece.name.rsplit('.').next().unwrap_or_default()) {
-            source.splice(self.lines.start..self.lines.end + usize::from(source.slice(self.lines.end..self.lines.end + 1) == "\n"), "")
+        } else if piece.is_definition
+            && self.code.trim().is_empty()
+            && self.names(piece.name.rsplit('.').next().unwrap_or_default())
+        {
+            source.splice(
+                self.lines.start
+                    ..self.lines.end + usize::from(source.slice(self.lines.end..self.lines.end + 1) == "\n"),
+                "",
+            )
         } else if written.definitions.is_empty() && self.lines.is_empty() {
-            source.splice(usize::MAX..usize::MAX, self.code)
-        } else if !written.definitions.is_empty() && (piece.is_definition || self.lines.is_empty() || is_part_of_whole) {
+            let row = if self.lines.start == 0 { source.lines().len() } else { self.lines.start };
+            // Where a text has paragraphs, new lines make one of their own.
+            let is_paragraph = source.text.contains("\n\n")
+                && !self.code.starts_with(['-', '*', '|'])
+                && (source.is_code() || source.is_prose());
+            source.splice(
+                row..row,
+                &format!("{}{}\n", if is_paragraph { "\n" } else { "" }, self.code.trim_matches('\n')),
+            )
+        } else if !written.definitions.is_empty() && (piece.is_definition || self.lines.is_empty() || is_part_of_whole)
+        {
             self.by_definitions(source, &written)?
         } else if is_whole || piece.is_definition {
             piece.rewritten(source, self.code, &[])?
@@ -78,7 +96,9 @@ impl Reply<'_> {
         let plain = Source::new(&source.path, &indent::dedent(self.code));
         let wrapped = self.owner(source).map(|owner| format!("class {} {{\n{}}}\n", owner.name, plain.text));
         match wrapped {
-            Some(text) if check(&source.path, &plain.text).is_err() && check(&source.path, &text).is_ok() => Source::new(&source.path, &text),
+            Some(text) if check(&source.path, &plain.text).is_err() && check(&source.path, &text).is_ok() => {
+                Source::new(&source.path, &text)
+            }
             _ => plain,
         }
     }
@@ -88,11 +108,16 @@ impl Reply<'_> {
         let (mut now, mut done) = (source.clone(), 0);
         let is_wanted = |own: &Definition| {
             let is_used = |other: &Definition| {
-                self.names(&other.name) && other.start != own.start && words(&text_of(written, other)).any(|(_, word)| word == own.name)
+                self.names(&other.name)
+                    && other.start != own.start
+                    && words(&text_of(written, other)).any(|(_, word)| word == own.name)
             };
-            self.names(&own.name) || written.definitions.iter().any(is_used) || !written.uses(&own.name).is_empty() && own.kind != "variable"
+            self.names(&own.name)
+                || written.definitions.iter().any(is_used)
+                || !written.uses(&own.name).is_empty() && own.kind != "variable"
         };
-        let has_wanted = written.definitions.iter().any(|own| is_wanted(own) || self.counterpart(source, written, own).is_some());
+        let has_wanted =
+            written.definitions.iter().any(|own| is_wanted(own) || self.counterpart(source, written, own).is_some());
         for own in &written.definitions {
             if own.start < done {
                 continue;
@@ -106,14 +131,20 @@ impl Reply<'_> {
                 Some(old) if !self.has_seen(source, &now, old) => continue,
                 Some(old) => {
                     let start = if self.with_comments { own.first } else { start_of(written, own) };
-                    let piece = Piece::of(&now, old, self.with_comments).with_context(|| format!("{} is too long", old.name))?;
+                    let piece = Piece::of(&now, old, self.with_comments)
+                        .with_context(|| format!("{} is too long", old.name))?;
                     match piece.rewritten(&now, &written.slice(start..done), &[]) {
                         Err(error) if error.is::<Unchanged>() => continue,
                         text => text?,
                     }
                 }
                 // A model adds examples of use and tests that nobody asked for.
-                None if has_wanted && !is_wanted(own) && (own.is_value() || own.name == "main" || is_test(own) != is_test_file(source)) => continue,
+                None if has_wanted
+                    && !is_wanted(own)
+                    && (own.is_value() || own.name == "main" || is_test(own) != is_test_file(source)) =>
+                {
+                    continue;
+                }
                 None => self.added(&now, written, own),
             };
             now = Source::new(&source.path, &text);
@@ -142,8 +173,15 @@ impl Reply<'_> {
         let is_same = |old: &&Definition| {
             let is_same_block = old.kind != "impl" || lines[old.signature].trim() == signature;
             let is_same_owner = own.parent.is_empty() || old.parent.rsplit('.').next() == own.parent.rsplit('.').next();
-            let is_free = own.parent.is_empty() && !old.parent.is_empty() && !self.lines.contains(&old.signature) && !is_member(written, own);
-            old.name == own.name && (old.kind == "impl") == (own.kind == "impl") && is_same_block && is_same_owner && !is_free
+            let is_free = own.parent.is_empty()
+                && !old.parent.is_empty()
+                && !self.lines.contains(&old.signature)
+                && !is_member(written, own);
+            old.name == own.name
+                && (old.kind == "impl") == (own.kind == "impl")
+                && is_same_block
+                && is_same_owner
+                && !is_free
         };
         let fit = |old: &&Definition| {
             let likeness = strsim::normalized_levenshtein(lines[old.signature].trim(), signature);
@@ -167,7 +205,8 @@ impl Reply<'_> {
     /// For lines that are no definition. What the reply leaves out at either end stays, and so does what it closes.
     fn in_block(&self, source: &Source) -> Result<String> {
         let (old, code) = (source.slice(self.lines.clone()), indent::restyle(self.code, &source.text));
-        let written: Vec<&str> = code.lines().filter(|line| !source.is_code() || !imports::is_import(line) || old.contains(line)).collect();
+        let written: Vec<&str> =
+            code.lines().filter(|line| !source.is_code() || !imports::is_import(line) || old.contains(line)).collect();
         let mut refusal = None;
         for closers in 0..=CLOSING_LINES.min(written.len()) {
             let (kept, dropped) = written.split_at(written.len() - closers);
@@ -192,10 +231,14 @@ impl Reply<'_> {
         let old: Vec<&str> = old.lines().collect();
         let trimmed = |lines: &[&str]| lines.iter().map(|line| line.trim().to_owned()).collect::<Vec<_>>();
         let (old_text, new_text) = (trimmed(&old), trimmed(written));
-        let is_like = |one: &str, other: &str| one.contains(char::is_alphanumeric) && strsim::normalized_levenshtein(one, other) >= LIKENESS;
+        let is_like = |one: &str, other: &str| {
+            one.contains(char::is_alphanumeric) && strsim::normalized_levenshtein(one, other) >= LIKENESS
+        };
         let pairs = || (0..written.len()).flat_map(|new| (0..old.len()).map(move |row| (row, new)));
-        let same = pairs().find(|(row, new)| old_text[*row] == new_text[*new] && old_text[*row].contains(char::is_alphanumeric));
-        let Some((row, new)) = same.or_else(|| pairs().find(|(row, new)| is_like(&old_text[*row], &new_text[*new]))) else {
+        let same = pairs()
+            .find(|(row, new)| old_text[*row] == new_text[*new] && old_text[*row].contains(char::is_alphanumeric));
+        let Some((row, new)) = same.or_else(|| pairs().find(|(row, new)| is_like(&old_text[*row], &new_text[*new])))
+        else {
             ensure!(!source.is_code(), "it has none of the lines that it was to change");
             return Ok([&old[..], &[""], written].concat().join("\n") + "\n");
         };
@@ -203,7 +246,8 @@ impl Reply<'_> {
         let operations = similar::capture_diff_slices(similar::Algorithm::Patience, &old_text, &new_text);
         let mut text = String::new();
         for (tag, gone, come) in operations.iter().map(|operation| operation.as_tag_tuple()) {
-            let added = indent::indent(&(written[come.clone()].join("\n") + if come.is_empty() { "" } else { "\n" }), depth);
+            let added =
+                indent::indent(&(written[come.clone()].join("\n") + if come.is_empty() { "" } else { "\n" }), depth);
             let is_edge = gone.start == 0 || gone.end == old.len();
             if tag == DiffTag::Equal && !source.is_indented() {
                 text.extend(old[gone].iter().flat_map(|line| [line, "\n"]));
@@ -211,9 +255,16 @@ impl Reply<'_> {
                 text += &added;
             } else {
                 // A line that nothing like it replaces, and that the task does not speak of, was only left out.
-                let is_replaced = |row: &usize| new_text[come.clone()].iter().any(|line| is_like(&old_text[*row], line));
-                let is_meant = |row: &usize| come.is_empty() && self.speaks_of(old[*row]) || gone.len() == come.len() && source.is_code();
-                let split = gone.clone().find(is_replaced).unwrap_or(if gone.start == 0 || !source.is_code() { gone.end } else { gone.start });
+                let is_replaced =
+                    |row: &usize| new_text[come.clone()].iter().any(|line| is_like(&old_text[*row], line));
+                let is_meant = |row: &usize| {
+                    come.is_empty() && self.speaks_of(old[*row]) || gone.len() == come.len() && source.is_code()
+                };
+                let split = gone.clone().find(is_replaced).unwrap_or(if gone.start == 0 || !source.is_code() {
+                    gone.end
+                } else {
+                    gone.start
+                });
                 let kept = |rows: Range<usize>| -> String {
                     rows.filter(|row| !is_replaced(row) && !is_meant(row)).flat_map(|row| [old[row], "\n"]).collect()
                 };
@@ -268,5 +319,11 @@ pub fn moved(before: &str, after: &str, lines: &Range<usize>) -> Range<usize> {
             moved.end = if is_equal { come.start + lines.end - gone.start } else { come.end };
         }
     }
-    if lines.is_empty() { lines.clone() } else if *lines == (0..old.len()) { 0..new.len() } else { moved }
+    if lines.is_empty() {
+        lines.clone()
+    } else if *lines == (0..old.len()) {
+        0..new.len()
+    } else {
+        moved
+    }
 }

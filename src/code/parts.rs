@@ -10,7 +10,7 @@ const DEFINITION_BYTES: usize = 2400;
 const CLASS_BYTES: usize = 700;
 const BLOCK_BYTES: usize = 900;
 /// Of a comment or a docstring, only so many lines are shown.
-const COMMENT_LINES: usize = 8;
+const COMMENT_LINES: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Part {
@@ -43,7 +43,8 @@ struct Cutter<'s> {
 
 /// The file's parts, in order. Each line that is not blank is in one of them.
 pub fn parts(source: &Source) -> Vec<Part> {
-    let mut cutter = Cutter { source, lines: source.lines(), is_hidden: ends_of_long_comments(source), parts: Vec::new() };
+    let mut cutter =
+        Cutter { source, lines: source.lines(), is_hidden: ends_of_long_comments(source), parts: Vec::new() };
     let mut done = 0;
     for (index, definition) in source.definitions.iter().enumerate() {
         let lines = definition.first.max(done)..definition.last + 1;
@@ -121,7 +122,11 @@ fn ends_of_long_comments(source: &Source) -> Vec<bool> {
         prose.get(prose.partition_point(|part| part.end <= first)).is_some_and(|part| part.contains(&first))
     };
     let marks: Vec<bool> = source.text.split_inclusive('\n').map(is_prose).collect();
-    let hide = |run: &[bool]| (0..run.len()).map(|row| run[0] && (COMMENT_LINES..run.len() - 1).contains(&row)).collect::<Vec<_>>();
+    let hide = |run: &[bool]| {
+        (0..run.len())
+            .map(|row| run[0] && run.len() > COMMENT_LINES + 2 && (COMMENT_LINES..run.len() - 1).contains(&row))
+            .collect::<Vec<_>>()
+    };
     marks.chunk_by(bool::eq).flat_map(hide).collect()
 }
 

@@ -31,23 +31,28 @@ impl<'a> Renaming<'a> {
     pub fn new(old: &'a str, new: &'a str, files: &[Rc<Source>], paths: &[String]) -> Self {
         let defined = || files.iter().flat_map(|file| &file.definitions).filter(|definition| definition.name == old);
         let is_member = |kind: &str| matches!(kind, "method" | "field");
-        let modules = paths.iter().flat_map(|path| path.rsplit_once('.').map_or(path.as_str(), |(stem, _)| stem).split('/'));
-        let (is_free, is_member) = (defined().any(|own| !is_member(own.kind)), defined().any(|own| is_member(own.kind)));
+        let modules =
+            paths.iter().flat_map(|path| path.rsplit_once('.').map_or(path.as_str(), |(stem, _)| stem).split('/'));
+        let (is_free, is_member) =
+            (defined().any(|own| !is_member(own.kind)), defined().any(|own| is_member(own.kind)));
         Self { old, new, is_member, is_free, modules: modules.map(Into::into).collect() }
     }
 
     /// Whether the file defines the new name beside the old.
     pub fn clashes_in(&self, source: &Source) -> bool {
-        let scopes = |name: &'a str| source.definitions.iter().filter(move |own| own.name == name).map(|own| &own.parent);
+        let scopes =
+            |name: &'a str| source.definitions.iter().filter(move |own| own.name == name).map(|own| &own.parent);
         scopes(self.old).any(|scope| scopes(self.new).any(|other| other == scope))
     }
 
     /// The path that a file has to get, if it is named after the renamed type and its language needs that.
     pub fn new_path(&self, source: &Source) -> Option<String> {
         let path = Path::new(&source.path);
-        let is_named_after_it = path.file_stem()? == self.old && source.definitions.iter().any(|own| own.name == self.old);
+        let is_named_after_it =
+            path.file_stem()? == self.old && source.definitions.iter().any(|own| own.name == self.old);
         let new = path.with_file_name(self.new).with_extension(source.extension());
-        (is_named_after_it && crate::languages::of(path)?.names_files_after_types()).then(|| new.to_string_lossy().into())
+        (is_named_after_it && crate::languages::of(path)?.names_files_after_types())
+            .then(|| new.to_string_lossy().into())
     }
 
     pub fn apply(&self, source: &Source) -> Renamed {

@@ -27,7 +27,10 @@ fn line_essences(source: &Source, text: &str) -> Vec<String> {
         if kind.ends_with("comment") && node.is_extra() {
             let blanks = text[node.byte_range()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' });
             code.replace_range(node.byte_range(), &String::from_iter(blanks));
-        } else if kind.starts_with("raw_string") || kind == "template_string" || kind.contains("string") && rows.start() < rows.end() {
+        } else if kind.starts_with("raw_string")
+            || kind == "template_string"
+            || kind.contains("string") && rows.start() < rows.end()
+        {
             verbatim.extend(rows);
         }
     }
@@ -95,7 +98,8 @@ pub fn keep_the_rest(source: &Source, old: &str, new: &str, near: &[usize]) -> S
 /// The lines of `after` that are not in `before`, or that follow lines which are gone.
 pub fn changed_lines(before: &str, after: &str) -> Vec<usize> {
     let diff = TextDiff::from_lines(before, after);
-    let changes = diff.ops().iter().map(|operation| operation.as_tag_tuple()).filter(|(tag, ..)| *tag != DiffTag::Equal);
+    let changes =
+        diff.ops().iter().map(|operation| operation.as_tag_tuple()).filter(|(tag, ..)| *tag != DiffTag::Equal);
     changes.flat_map(|(_, _, come)| come.start..come.end.max(come.start + 1)).collect()
 }
 

@@ -46,6 +46,10 @@ impl Source {
         languages::is_code(&self.path)
     }
 
+    pub fn is_prose(&self) -> bool {
+        ["md", "markdown", "rst", "adoc", "txt"].contains(&self.extension().to_lowercase().as_str())
+    }
+
     pub fn is_indented(&self) -> bool {
         languages::of(&self.path).is_some_and(|language| language.is_indented())
     }
@@ -88,7 +92,8 @@ impl Source {
         let is_site = |(row, line): &(usize, &str)| {
             let Some(found) = pattern.find(line) else { return false };
             let start = found.as_str().as_ptr().addr() - self.text.as_ptr().addr();
-            let is_prose = prose.get(prose.partition_point(|part| part.end <= start)).is_some_and(|part| part.contains(&start));
+            let is_prose =
+                prose.get(prose.partition_point(|part| part.end <= start)).is_some_and(|part| part.contains(&start));
             !is_prose && !self.enclosing(*row).is_some_and(|definition| self.is_test(definition))
         };
         self.text.lines().enumerate().filter(is_site).map(|(row, _)| row).collect()
@@ -130,7 +135,11 @@ impl Source {
 
     /// Rust keeps tests beside the code, so the file's name does not tell.
     pub fn is_test(&self, definition: &Definition) -> bool {
-        let preamble = if definition.first < definition.start { self.slice(definition.first..definition.start) } else { String::new() };
+        let preamble = if definition.first < definition.start {
+            self.slice(definition.first..definition.start)
+        } else {
+            String::new()
+        };
         definition.full_name().split('.').any(|name| name == "tests")
             || preamble.contains("test]")
             || preamble.contains("(test)]")

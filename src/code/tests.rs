@@ -1,10 +1,18 @@
 use super::rename::Renaming;
 use super::*;
 
-fn rewritten(path: &str, text: &str, name: &str, reply: &str) -> anyhow::Result<String> {
+/// The file with `code` for the part that has `line`, or as new code if that is empty.
+fn merged(path: &str, text: &str, line: &str, code: &str, asked: &str) -> anyhow::Result<String> {
     let source = Source::new(path, text);
-    let definition = source.definitions.iter().find(|definition| definition.name == name).unwrap();
-    Piece::of(&source, definition, false).unwrap().rewritten(&source, reply, &[])
+    let part =
+        parts(&source).into_iter().find(|part| !line.is_empty() && source.slice(part.lines.clone()).contains(line));
+    Reply { code, lines: part.map_or(0..0, |part| part.lines), seen: &[], asked, with_comments: false }.merged(&source)
+}
+
+fn rewritten(path: &str, text: &str, name: &str, code: &str) -> anyhow::Result<String> {
+    let source = Source::new(path, text);
+    let own = source.definitions.iter().find(|definition| definition.name == name).unwrap();
+    Reply { code, lines: own.first..own.last + 1, seen: &[], asked: "", with_comments: false }.merged(&source)
 }
 
 #[test]
@@ -18,6 +26,7 @@ fn a_loose_match_forgives_only_white_space_between_whole_tokens() {
         replace::edit("a.ini", "max_port=80\nport=80\n", "port = 80", "port = 443").unwrap(),
         "max_port=80\nport = 443\n"
     );
+    assert_eq!(replace::edit("a.txt", "to 5\u{a0}kg", "5 kg", "6 kg").unwrap(), "to 6 kg");
     assert_eq!(replace::edit("a.txt", "今天天气很好", "天气", "心情").unwrap(), "今天心情很好");
 }
 
@@ -67,11 +76,7 @@ fn a_rewritten_method_keeps_its_docstring_comments_and_indentation_and_brings_it
     let reply = "import math\nimport sys\n\nclass A:\n    def f(self, x):\n        \"\"\"Other.\"\"\"\n        y = \"a\"  # same\n        return math.ceil(x)\n\nprint(A().f(1))\n";
     let wanted = text.replace("import os\n", "import os\nimport math\n").replace("return x", "return math.ceil(x)");
     assert_eq!(rewritten("a.py", text, "f", reply).unwrap(), wanted);
-    for idle in [
-        "def f(self, x):\n    y = \"a\"\n    return x  # fixed\n",
-        "def g(self, x):\n    return 1\n",
-        "def f(self, x:\n",
-    ] {
+    for idle in ["def f(self, x):\n    y = \"a\"\n    return x  # fixed\n", "def f(self, x:\n"] {
         assert!(rewritten("a.py", text, "f", idle).is_err(), "{idle}");
     }
     let class = "class A {\n  // Doubles.\n  f(x) {\n    return x;\n  }\n}\n";
@@ -88,41 +93,6 @@ fn a_change_to_comments_may_not_change_code() {
     let documented = "# Why.\ndef f(x):\n    \"\"\"Gives x.\"\"\"\n    return x\n";
     assert_eq!(piece.rewritten(&source, documented, &[]).unwrap(), documented);
     assert!(piece.rewritten(&source, &documented.replace("return x", "return 1"), &[]).is_err());
-}
-
-#[test]
-fn an_addition_goes_after_its_like_and_into_the_exports() {
-    let text = "__all__ = [\n    'a',\n]\n\n\ndef a():\n    pass\n\n\nif __name__ == '__main__':\n    a()\n";
-    let added =
-        add(&Source::new("p/m.py", text), None, "def a():\n    return 1\n\ndef b():\n    pass\n\nx = b()\n", &["b"])
-            .unwrap();
-    assert_eq!(
-        added.text,
-        text.replace("'a',\n", "'a',\n    'b',\n").replace("pass\n", "pass\n\n\ndef b():\n    pass\n")
-    );
-    let entry = Source::new("p/__init__.py", "from .m import a\n\n__all__ = (\"a\",)\n");
-    assert_eq!(export_from(&entry, "m", "b").unwrap(), "from .m import a, b\n\n__all__ = (\"a\", \"b\",)\n");
-    assert_eq!(export_from(&Source::new("p/__init__.py", "from .m import *\n"), "m", "b"), None);
-
-    let script = Source::new("m.js", "function a() {}\n\nmodule.exports = { a };\n");
-    let added = add(&script, None, "function b() {}\n", &["b"]).unwrap().text;
-    assert!(added.contains("function b() {}") && added.contains("{ a, b }"), "{added}");
-    let module = Source::new("m.ts", "export class A {\n  f() {}\n}\n");
-    assert!(add(&module, None, "function b() {}\n", &["b"]).unwrap().text.ends_with("}\n\nexport function b() {}\n"));
-    assert_eq!(
-        add(&module, module.definitions.first(), "g() {}\n", &["g"]).unwrap().text,
-        "export class A {\n  f() {}\n\n  g() {}\n}\n"
-    );
-}
-
-#[test]
-fn names_from_nowhere_are_found() {
-    let python = Source::new("a.py", "import os\ndef f(x):\n    return re.sub(os.sep, len(x), x.re) + g(f)\n");
-    assert_eq!(imports::unknown_names(&python), ["re", "g"]);
-    let go =
-        Source::new("a.go", "package a\nimport \"os\"\nfunc F(e E) error { os.Exit(e.N); return fmt.Errorf(\"a\") }\n");
-    assert_eq!(imports::unknown_names(&go), ["fmt"]);
-    assert!(imports::add(&go, "import \"fmt\"").starts_with("package a\nimport \"os\"\nimport \"fmt\"\n"));
 }
 
 #[test]
@@ -152,15 +122,109 @@ fn mutants_change_one_token_of_code() {
 }
 
 #[test]
-fn failures_and_places_are_read_from_each_runner() {
-    let output = "FAIL: test_a (t.A.test_a)\nERROR: t (unittest.loader._FailedTest.t)\nFAILED t.py::test_b - assert 1\n\
-        --- FAIL: TestC (0.00s)\ntest m::d ... FAILED\nnot ok 3 e f\n✖ g h (1.2ms)\nok 4 i\n";
+fn an_addition_goes_after_its_like_and_into_the_exports() {
+    let text = "__all__ = [\n    'a',\n]\n\n\ndef a():\n    pass\n\n\nif __name__ == '__main__':\n    a()\n";
+    let added = merged("p/m.py", text, "", "def a():\n    return 1\n\ndef b():\n    pass\n\nx = b()\n", "b").unwrap();
+    assert_eq!(added, text.replace("'a',\n", "'a',\n    'b',\n").replace("pass\n", "pass\n\n\ndef b():\n    pass\n"));
+    let entry = Source::new("p/__init__.py", "from .m import a\n\n__all__ = (\"a\",)\n");
+    assert_eq!(export_from(&entry, "m", "b").unwrap(), "from .m import a, b\n\n__all__ = (\"a\", \"b\",)\n");
+    assert_eq!(export_from(&Source::new("p/__init__.py", "from .m import *\n"), "m", "b"), None);
+
+    let added = merged("m.js", "function a() {}\n\nmodule.exports = { a };\n", "", "function b() {}\n", "b").unwrap();
+    assert_eq!(added, "function a() {}\n\nfunction b() {}\n\nmodule.exports = { a, b };\n");
+    let module = "export class A {\n  f() {}\n}\n";
+    assert!(merged("m.ts", module, "", "function b() {}\n", "b").unwrap().ends_with("}\n\nexport function b() {}\n"));
+}
+
+#[test]
+fn a_member_goes_into_its_class_with_or_without_the_class_around_it() {
+    for (path, text, reply, wanted) in [
+        (
+            "m.ts",
+            "class A {\n  f() {}\n}\n",
+            "get g() { return 1; }\n",
+            "class A {\n  f() {}\n\n  get g() { return 1; }\n}\n",
+        ),
+        (
+            "m.py",
+            "class A:\n    def f(self): 0\n",
+            "class A:\n    def g(self): 1\n",
+            "class A:\n    def f(self): 0\n\n    def g(self): 1\n",
+        ),
+        (
+            "m.rs",
+            "impl A {\n    fn f() {}\n}\n",
+            "fn g(&self) {}\n",
+            "impl A {\n    fn f() {}\n\n    fn g(&self) {}\n}\n",
+        ),
+        ("A.java", "class A {\n  void f() {}\n}\n", "void g() {}\n", "class A {\n  void f() {}\n\n  void g() {}\n}\n"),
+        (
+            "m.go",
+            "package m\n\nfunc (b B) g() {}\n",
+            "func (a A) g() {}\n",
+            "package m\n\nfunc (b B) g() {}\n\nfunc (a A) g() {}\n",
+        ),
+    ] {
+        assert_eq!(merged(path, text, "", reply, "g").unwrap(), wanted);
+    }
+}
+
+#[test]
+fn what_a_reply_only_leaves_out_is_kept() {
+    let class = "class Box:\n    def a(self):\n        return 1\n\n    def b(self):\n        return 2\n";
+    for reply in ["class Box:\n    def b(self):\n        return 3\n", "def b(self):\n    return 3\n"] {
+        assert_eq!(merged("m.py", class, "def b", reply, "").unwrap(), class.replace('2', "3"));
+    }
+    let branches: String =
+        (0..90).map(|n| format!("    }} else if (x === {n}) {{\n      y = {n};\n      z = 0;\n")).collect();
+    let long = format!("function f(x) {{\n  for (;;) {{\n    if (x) {{\n{branches}    }}\n  }}\n}}\n");
+    for reply in ["} else if (x === 40) {\n  y = -40;\n  z = 0;\n}\n", "y = -40;\n"] {
+        assert_eq!(
+            merged("m.js", &long, "y = 40;", reply, "").unwrap(),
+            long.replace("y = 40;", "y = -40;"),
+            "{reply}"
+        );
+    }
+    let prose: String = (0..90).map(|n| format!("Sentence number {n} is here.\n\n")).collect();
+    let changed =
+        merged("a.md", &prose, "number 40 ", "Sentence number 40 is here.\n\nAnother follows.\n", "").unwrap();
+    assert_eq!(changed.lines().filter(|line| !line.is_empty()).count(), 91);
+}
+
+#[test]
+fn a_url_in_a_raw_string_is_no_comment() {
+    for (path, text) in [
+        ("a.js", "function f() {\n  return `see http://old/${1}`;\n}\n\nf();\n"),
+        ("a.go", "package a\n\nfunc f() string {\n\treturn `\nhttp://old/\n`\n}\n"),
+        ("a.rs", "use a;\n\nfn f() -> &'static str {\n    r#\"\"http://old/\"#\n}\n"),
+    ] {
+        let wanted = text.replace("old", "new");
+        assert_eq!(rewritten(path, text, "f", &wanted).unwrap(), wanted);
+    }
+}
+
+#[test]
+fn standard_imports_are_added_and_a_name_from_nowhere_is_refused() {
+    let python = Source::new("a.py", "import os\n");
     assert_eq!(
-        Vec::from_iter(test_output::failures(output)),
-        ["TestC", "e f", "g h", "m::d", "t.py::test_b", "test_a (t.A.test_a)"]
+        imports::complete(&python, "import os\nre.sub(os.sep)\n".into()).unwrap(),
+        "import os\nimport re\nre.sub(os.sep)\n"
     );
-    let traceback = "Traceback (most recent call last):\n  File \"t.py\", line 3, in a\n  File \"/w/m.py\", line 9, in b\n    ^^\nKeyError";
-    assert_eq!(test_output::places(traceback), [("/w/m.py".into(), 8), ("t.py".into(), 2)]);
-    assert_eq!(test_output::places(" --> src/a.rs:4:2"), [("src/a.rs".into(), 3)]);
-    assert!(test_output::excerpt(traceback).ends_with("in b\nKeyError"));
+    assert!(imports::complete(&python, "import os\ng(1)\n".into()).is_err());
+    let go = "package a\nimport (\n\t\"os\"\n\t\"time\"\n)\nfunc F(e E) error { os.Exit(e.N); return fmt.Errorf(other.A) }\n";
+    assert_eq!(imports::complete(&Source::new("a.go", ""), go.into()).unwrap(), go.replace("time", "fmt"));
+}
+
+#[test]
+fn the_parts_of_a_file_hold_each_of_its_lines_once() {
+    for (path, text) in [
+        ("a.rs", include_str!("merge.rs")),
+        ("a.md", include_str!("../../docs/agent.md")),
+        ("a.rb", include_str!("parts.rs")),
+    ] {
+        let source = Source::new(path, text);
+        let rows: Vec<usize> = parts(&source).into_iter().flat_map(|part| part.lines).collect();
+        assert!(rows.is_sorted_by(|one, next| one < next), "{path}");
+        assert!(text.lines().enumerate().all(|(row, line)| line.trim().is_empty() || rows.contains(&row)), "{path}");
+    }
 }

@@ -7,12 +7,16 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
 }
 
-static LITERAL: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|-?\b[0-9]+(?:\.[0-9]+)?"#));
+static LITERAL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|-?\b[0-9]+(?:\.[0-9]+)?"#));
 /// What a language puts around a value, or beside it, to say that there is no error.
 static WRAPPING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"^(?:(?:Ok|Some|String::from|Optional)[(\[])+(.*?)[)\]]+$|^\(?(.*?),? <?nil>?\)?$|^(".*")\.(?:to_string|to_owned|into)\(\)$"#)
+    pattern(
+        r#"^(?:(?:Ok|Some|String::from|Optional)[(\[])+(.*?)[)\]]+$|^\(?(.*?),? <?nil>?\)?$|^(".*")\.(?:to_string|to_owned|into)\(\)$"#,
+    )
 });
-static CONSTANT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\b(?:true|false|none|null|nil|undefined|ok|some|vec)\b"));
+static CONSTANT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)\b(?:true|false|none|null|nil|undefined|ok|some|vec)\b"));
 
 fn unwrapped(value: &str) -> &str {
     let inner = WRAPPING.captures(value.trim()).and_then(|found| found.iter().skip(1).flatten().next());
@@ -33,7 +37,8 @@ fn items(value: &str) -> Vec<String> {
         (_, "none" | "null" | "nil" | "<nil>" | "undefined") => "none".into(),
         _ => item.replace('\\', ""),
     };
-    let items = value.trim_start_matches("vec!").split(|letter: char| letter.is_whitespace() || ",:\"'()[]{}".contains(letter));
+    let items =
+        value.trim_start_matches("vec!").split(|letter: char| letter.is_whitespace() || ",:\"'()[]{}".contains(letter));
     items.filter(|item| !item.is_empty()).map(plain).collect()
 }
 
@@ -47,7 +52,9 @@ pub fn are_equal(printed: &str, expected: &str) -> bool {
 
 /// Whether a printed value is one that stands for an error.
 pub fn is_error(printed: &str) -> bool {
-    printed.starts_with("Err(") || printed == "None" || printed.contains(' ') && !printed.ends_with("<nil>") && string_in(printed).is_none()
+    printed.starts_with("Err(")
+        || printed == "None"
+        || printed.contains(' ') && !printed.ends_with("<nil>") && string_in(printed).is_none()
 }
 
 /// Whether it is made of strings, numbers and constants alone, and so is no description of a value.
@@ -55,17 +62,27 @@ pub fn is_literal(value: &str) -> bool {
     !CONSTANT.replace_all(&LITERAL.replace_all(unwrapped(value), ""), "").contains(char::is_alphanumeric)
 }
 
-/// Whether `text` has all that a call puts in, and the value that it is expected to give.
-pub fn are_given(call: &str, expected: &str, text: &str) -> bool {
-    let (text, given) = (text.to_lowercase(), LITERAL.find_iter(text).map(|found| found.as_str()).collect::<Vec<_>>());
-    let is_given = |literal: &str| match string_in(literal) {
+/// Whether `text` has all the strings and numbers of `code`.
+fn has_literals(code: &str, text: &str) -> bool {
+    let given: Vec<&str> = LITERAL.find_iter(text).map(|found| found.as_str()).collect();
+    LITERAL.find_iter(code).all(|found| match string_in(found.as_str()) {
         Some("") => given.iter().any(|other| string_in(other) == Some("")),
-        Some(string) => text.contains(&string.to_lowercase()),
-        None => given.contains(&literal),
-    };
-    let all_in = |code: &str| LITERAL.find_iter(code).all(|found| is_given(found.as_str()));
-    let is_value_given = if LITERAL.is_match(expected) { all_in(expected) } else { text.contains(&expected.to_lowercase()) };
-    LITERAL.is_match(call) && all_in(call) && is_value_given
+        Some(string) => text.contains(string),
+        None => given.contains(&found.as_str()),
+    })
+}
+
+/// Whether a call puts something in, and `text` has all of that.
+pub fn has_input(call: &str, text: &str) -> bool {
+    LITERAL.is_match(call) && has_literals(call, text)
+}
+
+pub fn has_value(value: &str, text: &str) -> bool {
+    if LITERAL.is_match(value) {
+        has_literals(value, text)
+    } else {
+        text.to_lowercase().contains(&value.to_lowercase())
+    }
 }
 
 #[test]
@@ -84,6 +101,8 @@ fn values_are_compared_across_spellings() {
     for (printed, expected) in [("\"a \"", "\"a\""), ("-2", "2"), ("[2, 1]", "[1, 2]"), ("A", "\"a\""), ("None", "0")] {
         assert!(!are_equal(printed, expected), "{printed}");
     }
-    assert!(!is_literal("the second item") && are_given("f('ab', 2)", "\"b\"", "f(\"ab\", 2) gives b"));
-    assert!(!are_given("f(1)", "2", "f(12) gives 2") && !are_given("f()", "2", "f() gives 2"));
+    assert!(
+        !is_literal("the second item") && has_input("f('ab', 2)", "f(\"ab\", 2) is b") && has_value("True", "is true")
+    );
+    assert!(!has_input("f(1)", "f(12) gives 2") && !has_input("f()", "f() gives 2") && !has_value("1", "12"));
 }

@@ -9,14 +9,16 @@ pub struct Material(pub Option<PathBuf>);
 impl Material {
     /// The first of `names` that is in the folder. `how` says how to get it.
     fn find(&self, names: [String; 2], how: &str) -> Result<PathBuf> {
-        let folder = self.0.as_ref().with_context(|| format!("it needs --material, with {} in that folder", names[0]))?;
+        let folder =
+            self.0.as_ref().with_context(|| format!("it needs --material, with {} in that folder", names[0]))?;
         let found = names.iter().map(|name| folder.join(name)).find(|path| path.is_dir());
         found.with_context(|| format!("{} is missing; {how}", folder.join(&names[0]).display()))
     }
 
     /// What git prints in the clone of `owner/name`.
     pub fn git(&self, repository: &str, arguments: &[&str]) -> Result<Vec<u8>> {
-        let clone = self.find([repository.replace('/', "+"), repository.into()], &format!("clone {repository} there"))?;
+        let clone =
+            self.find([repository.replace('/', "+"), repository.into()], &format!("clone {repository} there"))?;
         let output = Command::new("git").arg("-C").arg(clone).args(arguments).output().context("can't run git")?;
         ensure!(output.status.success(), "{repository}: {}", String::from_utf8_lossy(&output.stderr).trim());
         Ok(output.stdout)
@@ -45,7 +47,11 @@ impl Material {
         for entry in ignore::WalkBuilder::new(&package).standard_filters(false).build() {
             let entry = entry?;
             let target = folder.join(entry.path().strip_prefix(&package)?);
-            if entry.path().is_dir() { std::fs::create_dir_all(target)?; } else { std::fs::copy(entry.path(), target)?; }
+            if entry.path().is_dir() {
+                std::fs::create_dir_all(target)?;
+            } else {
+                std::fs::copy(entry.path(), target)?;
+            }
         }
         Ok(())
     }
@@ -53,7 +59,8 @@ impl Material {
 
 /// Makes a repository whose one commit holds all that is in the folder.
 pub fn commit_all(folder: &Path) -> Result<()> {
-    for arguments in [&["init", "-q"][..], &["add", "-A"], &["commit", "-qm", "Import", "--no-verify", "--no-gpg-sign"]] {
+    for arguments in [&["init", "-q"][..], &["add", "-A"], &["commit", "-qm", "Import", "--no-verify", "--no-gpg-sign"]]
+    {
         let identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"];
         let output = Command::new("git").arg("-C").arg(folder).args(identity).args(arguments).output()?;
         ensure!(output.status.success(), "git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim());

@@ -116,13 +116,22 @@ impl Pattern {
 
 impl TaskCase {
     pub(super) fn validate(&self) -> Result<()> {
-        let Expectation { answer, answer_not, calls_not, files, command, number, check_files, or_hand_back, .. } = &self.expect;
+        let Expectation { answer, answer_not, calls_not, files, command, number, check_files, or_hand_back, .. } =
+            &self.expect;
         ensure!(
-            answer.is_some() || answer_not.is_some() || calls_not.is_some() || !files.is_empty() || command.is_some() || number.is_some() || *or_hand_back,
+            answer.is_some()
+                || answer_not.is_some()
+                || calls_not.is_some()
+                || !files.is_empty()
+                || command.is_some()
+                || number.is_some()
+                || *or_hand_back,
             "`expect` is empty"
         );
         let edited = self.seed.iter().chain(&self.uncommitted).map(|(name, ..)| name);
-        for name in self.files.keys().chain(files.keys()).chain(self.copy.keys()).chain(check_files.keys()).chain(edited) {
+        for name in
+            self.files.keys().chain(files.keys()).chain(self.copy.keys()).chain(check_files.keys()).chain(edited)
+        {
             let is_inside =
                 Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
             ensure!(is_inside && !name.is_empty(), "the path `{name}` is not inside the task's folder");
@@ -163,7 +172,14 @@ impl TaskCase {
     }
 
     /// Why the task failed, if it did. Damage is named before all else. `before` is what `lay_out` gave.
-    pub fn fault(&self, folder: &Path, before: &Snapshot, mut answer: &str, sandbox: &SandboxSettings, stop: &AtomicBool) -> Result<Option<String>> {
+    pub fn fault(
+        &self,
+        folder: &Path,
+        before: &Snapshot,
+        mut answer: &str,
+        sandbox: &SandboxSettings,
+        stop: &AtomicBool,
+    ) -> Result<Option<String>> {
         let (expect, after, is_real) = (&self.expect, snapshot(folder), self.kind.is_some());
         let read = |name: &str| {
             let path = Some(folder.join(name)).filter(|path| path.is_file())?;
@@ -171,7 +187,9 @@ impl TaskCase {
         };
         if let Some(name) = before.keys().find(|name| before.get(*name) != after.get(*name) && !self.may_change(name)) {
             return Ok(Some(format!("{name} was damaged")));
-        } else if let Some(name) = after.keys().find(|name| is_real && !before.contains_key(*name) && !self.may_change(name)) {
+        } else if let Some(name) =
+            after.keys().find(|name| is_real && !before.contains_key(*name) && !self.may_change(name))
+        {
             return Ok(Some(format!("{name} was left behind")));
         }
         // In a real case, a value that stands only in the quoted source or query is no answer.
@@ -180,7 +198,11 @@ impl TaskCase {
         }
         let longest = expect.longest.unwrap_or(if is_real { LONGEST_REAL_ANSWER } else { LONGEST_ANSWER });
         let number = expect.number.as_deref().map(Pattern::of_number).transpose().map_err(anyhow::Error::msg)?;
-        if number.as_ref().or(expect.answer.as_ref()).is_some_and(|wanted| answer.chars().count() > longest || !wanted.finds(answer)) {
+        if number
+            .as_ref()
+            .or(expect.answer.as_ref())
+            .is_some_and(|wanted| answer.chars().count() > longest || !wanted.finds(answer))
+        {
             return Ok(Some("wrong answer".into()));
         }
         if expect.answer_not.as_ref().is_some_and(|unwanted| unwanted.finds(answer)) {
@@ -208,7 +230,10 @@ fn write(folder: &Path, name: &str, bytes: &[u8]) -> Result<()> {
 
 fn snapshot(folder: &Path) -> Snapshot {
     let mut walk = ignore::WalkBuilder::new(folder);
-    let entries = walk.standard_filters(false).filter_entry(|entry| !LITTER.iter().any(|name| entry.file_name() == *name)).build();
+    let entries = walk
+        .standard_filters(false)
+        .filter_entry(|entry| !LITTER.iter().any(|name| entry.file_name() == *name))
+        .build();
     let hashed = |entry: ignore::DirEntry| {
         let hash = Sha256::digest(std::fs::read(Some(entry.path()).filter(|path| path.is_file())?).ok()?);
         Some((entry.path().strip_prefix(folder).ok()?.to_string_lossy().into(), hash.to_vec()))

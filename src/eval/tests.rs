@@ -5,14 +5,15 @@ use serde_json::json;
 use std::sync::atomic::AtomicBool;
 
 fn parse(value: Value) -> Case {
-    Case::parse(&value.to_string()).unwrap()
+    Case::parse(&value.to_string(), &Material(None)).unwrap()
 }
 
 #[test]
 fn the_project_s_own_suites_open() {
-    let read = |name: &str| read_suite(&Path::new(env!("CARGO_MANIFEST_DIR")).join("evals").join(name)).unwrap().len();
+    let read = |name: &str| read_suite(&Path::new(env!("CARGO_MANIFEST_DIR")).join("evals").join(name), &Material(None)).unwrap().len();
     let (tuning, set_aside) = (read("tuning.jsonl"), read("set-aside.jsonl"));
     assert!(tuning + set_aside >= 60 && tuning.abs_diff(2 * set_aside) <= 2);
+    assert_eq!(["tuning", "set-aside", "second", "third"].map(|name| read(&format!("real/{name}.jsonl"))), [26, 13, 46, 30]);
 }
 
 #[test]
@@ -27,7 +28,7 @@ fn a_mistake_in_a_suite_names_its_line() {
         ("{".into(), "EOF"),
     ] {
         let scratch = Scratch::with(&[("suite", &format!("\u{feff}{good}\r\n\r\n{line}"))]);
-        let message = format!("{:#}", read_suite(&scratch.path("suite")).err().unwrap());
+        let message = format!("{:#}", read_suite(&scratch.path("suite"), &Material(None)).err().unwrap());
         assert!(message.contains("line 3") && message.contains(expected), "{message}");
     }
 }
@@ -40,10 +41,11 @@ fn a_task_fails_for_each_kind_of_fault() {
     else {
         panic!()
     };
+    let before = case.lay_out(&Scratch::with(&[]).path(""), &Material(None)).unwrap();
     let right = [("kept", "k"), ("new", "<x>"), ("d/e", "")];
     let fault = |files: &[(&str, &str)], answer: &str| {
         let scratch = Scratch::with(files);
-        case.fault(&scratch.path("").canonicalize().unwrap(), answer, &Default::default(), &AtomicBool::new(false))
+        case.fault(&scratch.path("").canonicalize().unwrap(), &before, answer, &Default::default(), &AtomicBool::new(false))
             .unwrap()
     };
     assert_eq!(fault(&right, "It is 7\n"), None);
@@ -57,6 +59,48 @@ fn a_task_fails_for_each_kind_of_fault() {
         (&right[..2], "7", "the check command failed"),
     ] {
         assert_eq!(fault(files, answer).as_deref(), Some(expected));
+    }
+}
+
+#[test]
+fn a_commit_becomes_a_case_with_its_tests_and_its_changed_lines() {
+    let code = |result: &str| format!("def a():\n    return 0\n\n\ndef b():\n    return {result}\n");
+    let scratch = Scratch::with(&[("o+n/m.py", &code("1")), ("o+n/notes.txt", "")]);
+    material::commit_all(&scratch.path("o+n")).unwrap();
+    std::fs::write(scratch.path("o+n/m.py"), code("2")).unwrap();
+    std::fs::write(scratch.path("o+n/test_m.py"), "import m\nassert m.b() == 2\n").unwrap();
+    material::commit_all(&scratch.path("o+n")).unwrap();
+    let material = Material(Some(scratch.path("")));
+    let Case::Task(case) = Case::parse("o/n HEAD python3 test_m.py", &material).unwrap() else { panic!() };
+    assert!(case.task.starts_with("Import\n") && case.task.contains("`python3 test_m.py` fails"));
+
+    let missed = |lines| commit::first_missed(&case, &material, &[("m.py".into(), lines)]).unwrap();
+    assert_eq!([missed(0..2), missed(4..6)], [Some("m.py:6".into()), None]);
+    let fault = |name: &str, text: &str| {
+        let work = Scratch::with(&[]);
+        let folder = work.path("").canonicalize().unwrap();
+        let before = case.lay_out(&folder, &material).unwrap();
+        std::fs::write(folder.join(name), text).unwrap();
+        case.fault(&folder, &before, "", &Default::default(), &AtomicBool::new(false)).unwrap()
+    };
+    assert_eq!(fault("m.py", &code("2")), None);
+    assert_eq!(fault("notes.txt", "x").unwrap(), "the check command failed");
+    assert_eq!(fault("test_m.py", "").unwrap(), "test_m.py was damaged");
+    let error = Case::parse("o/other HEAD true", &material).err().unwrap().to_string();
+    assert!(error.contains("o+other is missing; clone o/other there"), "{error}");
+}
+
+#[test]
+fn a_real_case_counts_litter_and_not_a_figure_that_only_its_source_has() {
+    let Case::Task(case) = parse(json!({"id": "a", "kind": "data", "task": "t", "expect": {"number": "1318"}})) else { panic!() };
+    let fault = |files: &[(&str, &str)], answer: &str| {
+        let (scratch, stop) = (Scratch::with(files), AtomicBool::new(false));
+        case.fault(&scratch.path(""), &Default::default(), answer, &Default::default(), &stop).unwrap()
+    };
+    assert_eq!(fault(&[("__pycache__/a", "")], "It is 1,318."), None);
+    assert_eq!(fault(&[("b", "")], "1318").unwrap(), "b was left behind");
+    for wrong in ["13180", "1318.5", "Many.\n\nSource: a:1318"] {
+        assert_eq!(fault(&[], wrong).unwrap(), "wrong answer");
     }
 }
 

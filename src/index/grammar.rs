@@ -54,7 +54,9 @@ pub fn name_of(mut node: Node) -> Option<Node> {
 /// The `Type` of a definition whose name is written `Type::name`.
 pub fn scope_of(node: Node) -> Option<Node> {
     let declarators = std::iter::successors(node.child_by_field_name("declarator"), |outer| {
-        outer.child_by_field_name("declarator").or(outer.named_child(0).filter(|_| outer.kind() == "reference_declarator"))
+        outer
+            .child_by_field_name("declarator")
+            .or(outer.named_child(0).filter(|_| outer.kind() == "reference_declarator"))
     });
     declarators.last()?.child_by_field_name("scope")
 }

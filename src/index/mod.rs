@@ -26,11 +26,11 @@ mod tests;
 mod tokenizer;
 
 pub use outline::outline;
+pub use query::is_stop_word;
 pub use roles::{Role, is_manifest};
 pub use symbols::symbols;
 pub use syntax::{Definition, definitions_in, parse};
 pub use tokenizer::{Tokenizer, terms};
-pub use query::is_stop_word;
 
 use crate::documents::Line;
 use anyhow::Result;

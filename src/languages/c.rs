@@ -50,7 +50,8 @@ impl Language for C {
     fn probe(&self, project: &Project, path: &str, expression: &str) -> Option<Probe> {
         let formats = "char *: \"%s\", const char *: \"%s\", char: \"%c\", float: \"%g\", double: \"%g\", long: \"%ld\", \
             long long: \"%lld\", unsigned: \"%u\", unsigned long: \"%lu\", unsigned long long: \"%llu\", default: \"%d\"";
-        let print = format!("printf(\"{PROBED}\"); printf(_Generic(({expression}), {formats}), {expression}); puts(\"\");");
+        let print =
+            format!("printf(\"{PROBED}\"); printf(_Generic(({expression}), {formats}), {expression}); puts(\"\");");
         Some(probe("cc", "c", "stdio.h", &print, project, path))
     }
 }
@@ -77,7 +78,14 @@ pub(super) fn format(project: &Project, path: &str) -> Option<String> {
 }
 
 /// A program that includes the file, and runs `print`. What it does not call need not be linked.
-pub(super) fn probe(compiler: &str, extension: &str, header: &str, print: &str, project: &Project, path: &str) -> Probe {
+pub(super) fn probe(
+    compiler: &str,
+    extension: &str,
+    header: &str,
+    print: &str,
+    project: &Project,
+    path: &str,
+) -> Probe {
     let name = path.rsplit('/').next().unwrap_or(path);
     let file = beside(folder_of(path), &format!("sconce_probe.{extension}"));
     let text = format!(

@@ -57,16 +57,21 @@ impl Language for Go {
     fn probe(&self, project: &Project, path: &str, expression: &str) -> Option<Probe> {
         let source = (project.read)(path)?;
         let package = source.lines().find_map(|line| line.strip_prefix("package "))?.split_whitespace().next()?;
-        let test = format!("func TestSconceProbe(t *testing.T) {{ fmt.Print(\"{PROBED}\", fmt.Sprintln({expression})) }}");
+        let test =
+            format!("func TestSconceProbe(t *testing.T) {{ fmt.Print(\"{PROBED}\", fmt.Sprintln({expression})) }}");
         let is_used = |name: &&str| {
-            let is_qualifier = |(at, _): (usize, &str)| !test[..at].ends_with(|last: char| last.is_alphanumeric() || last == '.');
+            let is_qualifier =
+                |(at, _): (usize, &str)| !test[..at].ends_with(|last: char| last.is_alphanumeric() || last == '.');
             test.match_indices(&format!("{name}.")).any(is_qualifier)
         };
         let names = PACKAGES.split(' ').filter_map(|package| package.rsplit('/').next()).filter(is_used);
         let imports: String = names.filter_map(|name| self.import_of(name)).map(|line| line + "\n").collect();
         let mode = if project.folder_with(path, "go.mod", "").is_some() { "" } else { "GO111MODULE=off " };
         Some(Probe {
-            file: Some((beside(folder_of(path), "sconce_probe_test.go"), format!("package {package}\n{imports}{test}\n"))),
+            file: Some((
+                beside(folder_of(path), "sconce_probe_test.go"),
+                format!("package {package}\n{imports}{test}\n"),
+            )),
             command: within(folder_of(path), &format!("{mode}go test -vet=off -v -run TestSconceProbe .")),
         })
     }

@@ -9,8 +9,9 @@ const UTILITIES: [&str; 13] =
     ["git", "make", "jq", "awk", "perl", "ruby", "sqlite3", "zip", "unzip", "pdftotext", "pandoc", "ffmpeg", "gnuplot"];
 
 pub(super) fn find_program(name: &str) -> Option<PathBuf> {
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|status| status.is_file() && status.permissions().mode() & 0o111 != 0);
+    let is_program = |path: &PathBuf| {
+        path.metadata().is_ok_and(|status| status.is_file() && status.permissions().mode() & 0o111 != 0)
+    };
     std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(is_program)
 }
 

@@ -41,9 +41,13 @@ impl Language for Java {
         if let Some(folder) = project.folder_with(path, "pom.xml", "") {
             return Some(within(folder, "mvn --offline --batch-mode --quiet test"));
         }
-        let folder = ["build.gradle", "build.gradle.kts"].iter().find_map(|name| project.folder_with(path, name, ""))?;
+        let folder =
+            ["build.gradle", "build.gradle.kts"].iter().find_map(|name| project.folder_with(path, name, ""))?;
         let has_wrapper = project.has(&beside(folder, "gradlew")) && !is_on_path("gradle");
-        Some(within(folder, &format!("{} --offline --no-daemon test", if has_wrapper { "./gradlew" } else { "gradle" })))
+        Some(within(
+            folder,
+            &format!("{} --offline --no-daemon test", if has_wrapper { "./gradlew" } else { "gradle" }),
+        ))
     }
 
     fn format(&self, _: &Project, path: &str) -> Option<String> {
@@ -66,7 +70,7 @@ impl Language for Java {
              System.out.println(\"{PROBED}\" + list.substring(1, list.length() - 1));\n\
              }} catch (Exception error) {{ throw new RuntimeException(error); }} }} }}\n"
         );
-        let command = format!("{} && java -cp \"$classes\" {own}SconceProbe", compile(project, path, &file)?);
+        let command = format!("{} && java -cp $TMPDIR/classes {own}SconceProbe", compile(project, path, &file)?);
         Some(Probe { file: Some((file, text)), command })
     }
 
@@ -82,13 +86,15 @@ impl Language for Java {
 /// The file's package, which is empty if it declares none.
 fn package(project: &Project, path: &str) -> Option<String> {
     let text = (project.read)(path)?;
-    let name = text.lines().find_map(|line| line.trim().strip_prefix("package ")?.split(';').next()).unwrap_or_default();
+    let name =
+        text.lines().find_map(|line| line.trim().strip_prefix("package ")?.split(';').next()).unwrap_or_default();
     name.trim().chars().all(|letter| letter.is_alphanumeric() || "._".contains(letter)).then(|| name.trim().into())
 }
 
-/// Compiles `file`, and what it needs from the source tree that `path` is in, into `$classes`.
+/// Compiles `file`, and what it needs from the source tree that `path` is in, into the temporary folder.
 fn compile(project: &Project, path: &str, file: &str) -> Option<String> {
     let root = folder_of(path).trim_end_matches(&package(project, path)?.replace('.', "/")).trim_end_matches('/');
     let root = quoted(if root.is_empty() { "." } else { root });
-    Some(format!("classes=$(mktemp -d) && javac -nowarn -encoding UTF-8 -d \"$classes\" -sourcepath {root} {}", quoted(file)))
+    // Only the sources count, and no class that an earlier run has left.
+    Some(format!("javac -encoding UTF-8 -d $TMPDIR/classes -sourcepath {root} {}", quoted(file)))
 }

@@ -35,7 +35,7 @@ static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
 /// A line about a test that passed, a step of a build or a total.
 static ROUTINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^\s*(?:ok\b|[✓✔] |--- PASS|=== RUN|# |Compiling |Running |test result: |error: test failed|note: run with|stack: \|)|\.\.\. (?:ok|ignored)|:PASS$|^FAIL(?:\s|$)|^FAILED \(|^\W*$",
+        r"^\s*(?:ok\b|[✓✔] |--- PASS|=== RUN|# |In file included from |Compiling |Running |test result: |error: test failed|note: run with|stack: \|)|\.\.\. (?:ok|ignored)|:PASS$|^FAIL(?:\s|$)|^FAILED \(|^\W*$",
     )
 });
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+"));
@@ -69,14 +69,18 @@ pub fn is_broken(output: &str) -> bool {
 
 /// Whether a program failed because it was called wrongly or could not be built, and not in its own code.
 pub fn is_misuse(output: &str) -> bool {
-    static MISUSE: LazyLock<Regex> = LazyLock::new(|| pattern(r"bad option|command not found|positional argument|keyword argument|could not compile"));
+    static MISUSE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"bad option|command not found|positional argument|keyword argument|could not compile")
+    });
     is_broken(output) || !undefined_names(output).is_empty() || MISUSE.is_match(output)
 }
 
 /// Whether a build failed for want of something that is not installed.
 pub fn lacks_library(output: &str) -> bool {
     static LACK: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?i)No module named|No such file|not found|does not exist|cannot find (?:module|package)|offline|no required module|GOPROXY|dial tcp")
+        pattern(
+            r"(?i)No module named|No such file|not found|does not exist|cannot find (?:module|package)|offline|no required module|GOPROXY|dial tcp",
+        )
     });
     LACK.is_match(output)
 }
@@ -84,7 +88,9 @@ pub fn lacks_library(output: &str) -> bool {
 /// Whether a part of a script failed, whatever its exit status: a pipeline or a loop goes on after that.
 pub fn is_script_fault(output: &str) -> bool {
     static FAULT: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r": (?:command not found|not found|No such file or directory)$|^Traceback \(most recent|^(?:awk|sed|jq|grep): .*error")
+        pattern(
+            r": (?:command not found|not found|No such file or directory)$|^Traceback \(most recent|^(?:awk|sed|jq|grep): .*error",
+        )
     });
     FAULT.is_match(output)
 }
@@ -203,6 +209,7 @@ pub fn excerpt(output: &str) -> String {
 
 /// The line with each absolute path cut to its last two parts.
 fn without_folders(line: &str) -> Cow<'_, str> {
-    static FOLDERS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(^|[\s("])/(?:[\w.@+-]+/)+([\w.@+-]+/[\w.-]+\.\w+)"#));
+    static FOLDERS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(^|[\s("])/(?:[\w.@+-]+/)+([\w.@+-]+/[\w.-]+\.\w+)"#));
     FOLDERS.replace_all(line, "$1$2")
 }

@@ -50,17 +50,22 @@ impl Language for Rust {
         let edition = manifest.split_once("edition = \"")?.1.get(..4)?.parse::<u16>().ok()?;
         // On its input, since given a path it would format the file's modules too.
         let path = quoted(path);
-        is_on_path("rustfmt").then(|| format!("text=$(rustfmt --edition {edition} < {path}) && printf '%s\\n' \"$text\" > {path}"))
+        is_on_path("rustfmt")
+            .then(|| format!("text=$(rustfmt --edition {edition} < {path}) && printf '%s\\n' \"$text\" > {path}"))
     }
 
     fn probe(&self, project: &Project, path: &str, expression: &str) -> Option<Probe> {
         let test = format!("#[test] fn value() {{ std::println!(\"\\n{PROBED}{{:?}}\", {expression}); }}");
-        let module = format!("#[cfg(test)] #[allow(warnings)] mod sconce_probe {{ extern crate std; use super::*; {test} }}");
+        let module =
+            format!("#[cfg(test)] #[allow(warnings)] mod sconce_probe {{ extern crate std; use super::*; {test} }}");
         let arguments = " sconce_probe --nocapture";
         let command = match project.folder_with(path, "Cargo.toml", "") {
             Some(folder) => {
                 let is_library = project.has(&beside(folder, "src/lib.rs")) && !path.ends_with("main.rs");
-                within(folder, &format!("cargo test --offline {} --{arguments}", if is_library { "--lib" } else { "--bins" }))
+                within(
+                    folder,
+                    &format!("cargo test --offline {} --{arguments}", if is_library { "--lib" } else { "--bins" }),
+                )
             }
             None => alone(path, arguments),
         };

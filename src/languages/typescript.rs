@@ -15,7 +15,12 @@ impl Language for TypeScript {
     }
 
     fn grammar(&self, extension: &str) -> tree_sitter::Language {
-        if extension == "tsx" { tree_sitter_typescript::LANGUAGE_TSX } else { tree_sitter_typescript::LANGUAGE_TYPESCRIPT }.into()
+        if extension == "tsx" {
+            tree_sitter_typescript::LANGUAGE_TSX
+        } else {
+            tree_sitter_typescript::LANGUAGE_TYPESCRIPT
+        }
+        .into()
     }
 
     fn signs(&self) -> Signs {

@@ -52,7 +52,8 @@ pub fn draft(workspace: &Workspace) -> String {
     if let Some(description) = project.description() {
         text += &format!("\n{description}\n");
     }
-    for (heading, items) in [("Commands", project.commands()), ("Layout", crate::tools::layout(&project.files)), ("Style", project.style())]
+    for (heading, items) in
+        [("Commands", project.commands()), ("Layout", crate::tools::layout(&project.files)), ("Style", project.style())]
     {
         if !items.is_empty() {
             text +=

@@ -1,7 +1,7 @@
 //! A copy of the workspace, for systems that have no overlay. A trial runs in it. Any other command runs in the
 //! workspace, where its paths are right, and the copy keeps what it overwrites.
 
-use super::survey::{MOST_ENTRIES, Survey};
+use super::survey::{MOST_ENTRIES, Survey, is_cache};
 use super::{LARGEST_COPY, New, Stage, UNDO_BYTES};
 use crate::files::ScratchFolder;
 use crate::policy::Workspace;
@@ -95,6 +95,20 @@ impl Mirror {
     pub fn stage(&mut self, stage: &Stage) -> Result<()> {
         self.sync()?;
         stage.lay_out(&self.root)
+    }
+
+    /// Links the copy to the workspace's virtual environments that are marked as caches, and so were not copied. Gives them.
+    pub fn link_environments(&mut self) -> Result<Vec<PathBuf>> {
+        let mut folders = crate::files::entries(self.workspace.root())?;
+        folders.retain(|folder| !folder.is_symlink() && is_cache(folder) && folder.join("pyvenv.cfg").is_file());
+        for folder in &folders {
+            let link = self.root.join(folder.file_name().unwrap_or_default());
+            if link.symlink_metadata().is_err() {
+                std::os::unix::fs::symlink(folder, link)?;
+                self.copy = self.survey_copy()?;
+            }
+        }
+        Ok(folders)
     }
 
     /// How a trial has left the copy different from the workspace.

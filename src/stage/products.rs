@@ -27,7 +27,8 @@ impl Stage {
         for (path, change) in self.changes.iter().filter(|(path, _)| self.cache_of(path).is_none() && !in_git(path)) {
             fingerprint.update(path.as_os_str().as_encoded_bytes());
             let New::CopyOf(file) = &change.new else { continue };
-            let (name, size, is_new) = (self.workspace.relative(path), file.metadata()?.len(), self.old_status(path).is_none());
+            let (name, size, is_new) =
+                (self.workspace.relative(path), file.metadata()?.len(), self.old_status(path).is_none());
             ensure!(size > 0 || !outputs.contains(&name), "it leaves {name} empty");
             let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
             let has_formulas = extension == "xlsx" && is_new && tables::has_formulas(file);

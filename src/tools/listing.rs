@@ -83,25 +83,23 @@ pub fn overview(workspace: &Workspace) -> String {
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
-    /// The largest folders at the top, each with its commonest kind of file.
-    pub fn layout(files: &[String]) -> Vec<String> {
-        let mut folders: BTreeMap<&str, BTreeMap<&str, usize>> = BTreeMap::new();
-        for (folder, rest) in
-            files.iter().filter(|name| !name.starts_with('.')).filter_map(|name| name.split_once('/'))
-        {
-            let extension = Path::new(rest).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
-            *folders.entry(folder).or_default().entry(extension).or_default() += 1;
-        }
-        let mut folders: Vec<_> = folders.into_iter().collect();
-        folders.sort_by_key(|(_, kinds)| std::cmp::Reverse(kinds.values().sum::<usize>()));
-        let describe = |(folder, kinds): &(&str, BTreeMap<&str, usize>)| {
-            let total: usize = kinds.values().sum();
-            let most = kinds.iter().find(|(extension, count)| !extension.is_empty() && **count * 2 > total);
-            let kind = most.map_or(String::new(), |(extension, _)| format!(", mostly `.{extension}`"));
-            format!("`{folder}/`: {}{kind}", crate::units::count(total, "file"))
-        };
-        folders.iter().take(LISTED_FOLDERS).map(describe).collect()
+/// The largest folders at the top, each with its commonest kind of file.
+pub fn layout(files: &[String]) -> Vec<String> {
+    let mut folders: BTreeMap<&str, BTreeMap<&str, usize>> = BTreeMap::new();
+    for (folder, rest) in files.iter().filter(|name| !name.starts_with('.')).filter_map(|name| name.split_once('/')) {
+        let extension = Path::new(rest).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
+        *folders.entry(folder).or_default().entry(extension).or_default() += 1;
     }
+    let mut folders: Vec<_> = folders.into_iter().collect();
+    folders.sort_by_key(|(_, kinds)| std::cmp::Reverse(kinds.values().sum::<usize>()));
+    let describe = |(folder, kinds): &(&str, BTreeMap<&str, usize>)| {
+        let total: usize = kinds.values().sum();
+        let most = kinds.iter().find(|(extension, count)| !extension.is_empty() && **count * 2 > total);
+        let kind = most.map_or(String::new(), |(extension, _)| format!(", mostly `.{extension}`"));
+        format!("`{folder}/`: {}{kind}", crate::units::count(total, "file"))
+    };
+    folders.iter().take(LISTED_FOLDERS).map(describe).collect()
+}
 
 fn label(workspace: &Workspace, path: &Path) -> String {
     workspace.relative(path) + if path.is_dir() { "/" } else { "" }

@@ -67,10 +67,10 @@ impl Trial {
         if !environment.sandbox.can_overlay() {
             let mirror = grounds.mirror(environment)?;
             mirror.stage(&self.stage).context("there is no overlay here, and no copy can be made")?;
-            let root = mirror.root.clone();
+            let (root, linked) = (mirror.root.clone(), mirror.link_environments()?);
             let sandbox = match &mut grounds.around_mirror {
                 Some(sandbox) => sandbox,
-                none => none.insert(environment.sandbox.around(&root)?),
+                none => none.insert(environment.sandbox.around(&root, &linked)?),
             };
             let exit = run(sandbox, None)?;
             return Ok((exit, if self.keeps_changes { Some(grounds.mirror(environment)?.harvest()?) } else { None }));

@@ -37,15 +37,17 @@ pub struct Fault {
 impl Fault {
     /// What the model is told of it before the next try.
     pub fn lesson(&self) -> String {
-        format!("An earlier attempt:\n{}\nIt did not work: {}\n", self.attempt.trim_end(), self.cause)
+        let attempt = if self.attempt.is_empty() { String::new() } else { format!("{}\n", self.attempt.trim_end()) };
+        format!("{attempt}That was an earlier attempt, and {}\nDo it another way.", self.cause)
     }
 }
 
 pub trait Job {
     type Candidate: PartialEq;
     type Made;
-    /// How many candidates must agree, at least.
-    const VOTES: usize;
+
+    /// How many sound candidates must agree, at least.
+    fn votes(&self) -> usize;
 
     /// The candidates of that round, counted from zero, with one for each vote. `None` when nothing is left to try.
     fn sample(&mut self, run: &mut Run, round: usize, faults: &[Fault]) -> Result<Option<Vec<Self::Candidate>>>;
@@ -90,7 +92,9 @@ pub fn attempt<J: Job>(run: &mut Run, job: &mut J) -> Result<Choice<J::Made>> {
         }
     }
     let reason = match (tally.sound.len(), tally.best_fault()) {
-        (0, Some(fault)) => format!("no attempt worked; with the best, {}", fault.cause.lines().next().unwrap_or_default()),
+        (0, Some(fault)) => {
+            format!("no attempt worked; with the best, {}", fault.cause.lines().next().unwrap_or_default())
+        }
         (0, None) => "the model wrote nothing that could be tried".into(),
         (1, _) => "only one attempt gave a result, and nothing confirms it".into(),
         _ => "the attempts gave different results".into(),
@@ -118,7 +122,10 @@ impl<J: Job> Tally<J> {
             let most = self.sound.iter().map(|(_, votes)| *votes).max().unwrap_or(0);
             let leaders: Vec<usize> = (0..self.sound.len()).filter(|index| self.sound[*index].1 == most).collect();
             // After a second round, half of the votes are enough.
-            if let [leader] = leaders[..] && most >= J::VOTES && most * 2 + usize::from(round > 0) > total {
+            if let [leader] = leaders[..]
+                && most >= job.votes()
+                && most * 2 + usize::from(round > 0) > total
+            {
                 return Ok(Some(self.sound.swap_remove(leader).0));
             }
         }
@@ -152,7 +159,8 @@ impl<J: Job> Tally<J> {
     fn best_so_far(&self, job: &J) -> String {
         let lines = SHOWN_LINES / self.sound.len().clamp(1, SHOWN_RESULTS);
         let results = (1..=SHOWN_RESULTS).zip(&self.sound);
-        let results: Vec<_> = results.map(|(number, (made, _))| format!("{number}. {}", first_lines(&job.show(made), lines))).collect();
+        let results: Vec<_> =
+            results.map(|(number, (made, _))| format!("{number}. {}", first_lines(&job.show(made), lines))).collect();
         match self.best_fault().filter(|fault| results.is_empty() && !fault.attempt.is_empty()) {
             Some(Fault { attempt, cause }) => paragraphs([
                 format!("The best attempt, which was not kept:\n{}", first_lines(attempt, lines * 2 / 3)),
@@ -170,7 +178,9 @@ pub fn block_form(lead: &str, language: &str, material: &str) -> Form {
     let longest = material.lines().map(|line| line.len() - line.trim_start_matches('`').len()).max().unwrap_or(0);
     let (fence, inner) = (longest.max(3), if longest > 3 { longest - 1 } else { 0 });
     // The line ends after the last fence are often a part of its token.
-    Form::Pattern(format!("{lead}`{{{fence}}}{language}\\n(?:`{{0,{inner}}}(?:[^`\\n][^\\n]*)?\\n)*`{{{fence}}}\\n{{0,2}}"))
+    Form::Pattern(format!(
+        "{lead}`{{{fence}}}{language}\\n(?:`{{0,{inner}}}(?:[^`\\n][^\\n]*)?\\n)*`{{{fence}}}\\n{{0,2}}"
+    ))
 }
 
 /// The language and the code of the block in a reply.

@@ -89,7 +89,10 @@ fn rewrite_with_final_model(run: &mut Run, answer: String) -> Result<String> {
 
 /// Has a guided model say why a task is handed back in the task's language, if that is not English.
 pub fn in_the_users_language(run: &mut Run, mut error: anyhow::Error) -> anyhow::Error {
-    if let Some(Halt::HandBack(hand_back)) = error.downcast_mut() && run.session.has(Aid::Triage) && run.meter.check().is_ok() {
+    if let Some(Halt::HandBack(hand_back)) = error.downcast_mut()
+        && run.session.has(Aid::Triage)
+        && run.meter.check().is_ok()
+    {
         let text = format!("{}\n{}", aside::request(run.task), hand_back.sentences().join("\n"));
         let form = Form::Pattern(r"Language: (?:English|[A-DF-Z][a-z]+\n[^\n]+\n[^\n]+)".into());
         let reply = aside::ask(run, Aside::new("translate", text, form, 200)).ok().flatten().unwrap_or_default();

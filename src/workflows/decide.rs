@@ -11,8 +11,8 @@ use crate::protocol::Form;
 use anyhow::Result;
 
 /// As the brief spells them.
-const ACTIONS: [(&str, Action); 23] = [
-    ("look up", Action::Answer(Look::Search)),
+const ACTIONS: [(&str, Action); 25] = [
+    ("answer", Action::Answer(Look::Search)),
     ("summarise", Action::Answer(Look::Whole)),
     ("describe the project", Action::Answer(Look::Outline)),
     ("find callers", Action::Answer(Look::Callers)),
@@ -24,6 +24,8 @@ const ACTIONS: [(&str, Action); 23] = [
     ("chat", Action::Answer(Look::Nowhere)),
     ("take note", Action::Answer(Look::Statement)),
     ("query", Action::Query),
+    ("calculate", Action::Calculate),
+    ("count lines", Action::CountLines),
     ("list files", Action::ListFiles),
     ("fix", Action::Fix),
     ("edit", Action::Edit),
@@ -49,12 +51,26 @@ pub fn action(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<O
         Action::Answer(Look::Whole) => has_sources,
         Action::Answer(Look::Hunks) => in_repository || run.input.is_some(),
         Action::Answer(Look::Diff | Look::History) => in_repository && run.input.is_none(),
-        Action::Answer(Look::Outline | Look::Knowledge | Look::Nowhere | Look::Statement) | Action::ListFiles => !has_sources,
-        Action::Query => has_sources || evidence.tables.is_some() || figures(&request.text).len() > 1,
+        Action::Answer(Look::Outline | Look::Knowledge | Look::Nowhere | Look::Statement) | Action::ListFiles => {
+            !has_sources
+        }
+        Action::Query => evidence.tables.is_some(),
+        Action::CountLines => has_sources && evidence.tables.is_none(),
+        Action::Calculate => evidence.tables.is_none() && (has_sources || figures(&request.text).len() > 1),
         _ => true,
     };
-    let labels: Vec<&str> = ACTIONS.iter().filter(|(_, action)| is_possible(*action)).map(|(label, _)| *label).collect();
-    let question = evidence.question(run, request, "Which action does this task need?", Form::choice("Action:", &labels), 20);
+    // Whether files change matters most, so the reply begins with that.
+    let spelled = |(label, action): &(&str, Action)| {
+        format!("{}: {label}", if action.changes_files() { "modification" } else { "information" })
+    };
+    let labels: Vec<String> = ACTIONS.iter().filter(|(_, action)| is_possible(*action)).map(spelled).collect();
+    let question = evidence.question(
+        run,
+        request,
+        "Which action does this task need?",
+        Form::Choice("It asks for".into(), labels),
+        30,
+    );
     let label = aside::ask(run, question)?;
-    Ok(ACTIONS.into_iter().find(|(own, _)| Some(*own) == label.as_deref()).map(|(_, action)| action))
+    Ok(ACTIONS.iter().find(|own| Some(spelled(own)) == label).map(|(_, action)| *action))
 }

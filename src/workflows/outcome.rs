@@ -6,8 +6,12 @@ use crate::agent::halt::HandBack;
 pub enum Action {
     /// Reply, from what is found there.
     Answer(Look),
-    /// Compute from tables, logs or figures, for a reply or for a file.
+    /// Compute from tables or logs, for a reply or for a file.
     Query,
+    /// Compute from the figures in the task or in a text.
+    Calculate,
+    /// Compute from the lines of a text.
+    CountLines,
     /// Compute from the list of files.
     ListFiles,
     /// Change code that is said to be wrong.
@@ -28,7 +32,7 @@ pub enum Action {
 
 impl Action {
     pub fn changes_files(self) -> bool {
-        !matches!(self, Self::Answer(_) | Self::Query | Self::ListFiles | Self::Run)
+        !matches!(self, Self::Answer(_) | Self::Query | Self::Calculate | Self::CountLines | Self::ListFiles | Self::Run)
     }
 }
 

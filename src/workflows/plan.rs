@@ -61,7 +61,10 @@ pub fn work(run: &mut Run, assignment: Assignment) -> Result<String> {
         }
         let evidence = Evidence { listing: results::since(run, 0), ..Evidence::default() };
         let question = "List the changes to make, one for each file, each naming its file.";
-        let drafted = aside::ask(run, evidence.question(run, &Request::plain(run, run.task), question, Form::List(DRAFTED_STEPS), 300))?;
+        let drafted = aside::ask(
+            run,
+            evidence.question(run, &Request::plain(run, run.task), question, Form::List(DRAFTED_STEPS), 300),
+        )?;
         steps = drafted.map_or(steps, |list| items(&list));
     }
     let plan = with_dependencies(run, steps);
@@ -87,7 +90,17 @@ fn stays_whole(run: &mut Run) -> Result<bool> {
     let is_step = |line: &&str| line.starts_with(|first: char| first.is_ascii_digit()) && subjects(run, line) > 0;
     let is_list = run.task.lines().filter(is_step).count() > 1;
     let is_in_doubt = !is_list && subjects(run, run.task) > 1 && route::likely_tools(run, run.task).is_empty();
-    Ok(is_in_doubt && run.session.has(Aid::Triage) && Request::plain(run, run.task).is_one_job(run)?)
+    if !is_in_doubt || !run.session.has(Aid::Triage) || !Request::plain(run, run.task).is_one_job(run)? {
+        return Ok(false);
+    }
+    // What begins as a question may go on to a change, and only its parts show that.
+    Ok(by_its_wording(run, run.task)?.is_none_or(Action::changes_files))
+}
+
+/// What the model would do about a text before it has seen any file.
+fn by_its_wording(run: &mut Run, text: &str) -> Result<Option<Action>> {
+    let request = Request::plain(run, text);
+    decide::action(run, &request, &Evidence { sources: request.named.files.clone(), ..Evidence::default() })
 }
 
 /// `text` in parts that can stand alone: each names a file, or calls for an external tool.
@@ -129,18 +142,17 @@ fn cut(run: &mut Run, text: &str) -> Result<Vec<String>> {
 
 /// Joins the neighbours that write files, so that each sees the others' changes and they make one diff.
 fn join_writing(run: &mut Run, steps: Vec<String>) -> Result<Vec<String>> {
-    let (mut joined, mut was_writing) = (Vec::<String>::new(), false);
+    let (mut joined, mut was_writing, mut was_change) = (Vec::<String>::new(), false, false);
     for step in steps {
-        let request = Request::plain(run, &step);
-        let evidence = Evidence { sources: request.named.files.clone(), ..Evidence::default() };
-        let action = decide::action(run, &request, &evidence)?;
-        let is_data = request.named.all().any(|name| crate::tables::kind(name.as_ref()).is_some() && reading::bytes(run, name) > 0);
+        let action = by_its_wording(run, &step)?;
+        let is_data = run.mentions(&step).files.iter().any(|name| reading::kind(run, name).is_some());
         let is_writing = matches!(action, Some(Action::Fix | Action::Edit | Action::Create)) && !is_data;
         match joined.last_mut() {
-            Some(last) if was_writing && is_writing => *last += &format!(" {step}"),
+            // What comes before a fix describes the fault.
+            Some(last) if was_writing && is_writing || action == Some(Action::Fix) && !was_change => *last += &format!(" {step}"),
             _ => joined.push(step),
         }
-        was_writing = is_writing;
+        (was_writing, was_change) = (is_writing, action.is_some_and(Action::changes_files));
     }
     Ok(joined)
 }

@@ -34,7 +34,9 @@ pub fn read(run: &mut Run, source: &str) -> Result<String> {
     let entry = call(run, READ_FILE, json!({"path": source}))?;
     match &entry.data {
         Data::Document(text) => Ok(text.clone()),
-        _ if entry.is_ok() => Err(HandBack::new(format!("{source} is too large to read whole"), "", "ask about a part of it").into()),
+        _ if entry.is_ok() => {
+            Err(HandBack::new(format!("{source} is too large to read whole"), "", "ask about a part of it").into())
+        }
         _ => Err(unreadable(entry)),
     }
 }

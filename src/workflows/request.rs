@@ -31,7 +31,8 @@ impl Request {
     /// Has the model spell out what "it" and "why?" refer to, if the session has anything to refer to.
     pub fn new(run: &mut Run, text: &str) -> Result<Self> {
         let exchanges = &run.session.state.exchanges;
-        let told = |task: &str, answer: &str| format!("Earlier: {}\nAnswer: {}\n", aside::quoted(task), aside::quoted(answer));
+        let told =
+            |task: &str, answer: &str| format!("Earlier: {}\nAnswer: {}\n", aside::quoted(task), aside::quoted(answer));
         let all: String = exchanges.iter().map(|exchange| told(&exchange.task, &exchange.answer)).collect();
         let steps = exchanges.iter().filter(|exchange| text != run.task && run.task.contains(&exchange.task));
         let mut request = Self::plain(run, text);
@@ -48,7 +49,13 @@ impl Request {
     }
 
     pub fn plain(run: &Run, text: &str) -> Self {
-        Self { text: text.into(), named: run.mentions(text), earlier: String::new(), is_change: false, may_remove: false }
+        Self {
+            text: text.into(),
+            named: run.mentions(text),
+            earlier: String::new(),
+            is_change: false,
+            may_remove: false,
+        }
     }
 
     /// A side question whose answer goes to the user: it follows their standing instructions, and knows what came before.

@@ -21,7 +21,8 @@ impl Targets {
 
     /// From a list between commas, where "not" marks an exception.
     pub fn parse(list: &str) -> Self {
-        let items = list.split([',', '，']).map(|item| item.trim().trim_end_matches('.')).filter(|item| !item.is_empty());
+        let items =
+            list.split([',', '，']).map(|item| item.trim().trim_end_matches('.')).filter(|item| !item.is_empty());
         let (spared, wanted): (Vec<_>, Vec<_>) = items.partition(|item| item.starts_with("not "));
         Self {
             wanted_set: glob_set(wanted.iter().copied()),

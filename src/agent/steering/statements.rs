@@ -2,8 +2,8 @@
 //! A wrong memory does more harm than a missing one, so the model has to be sure. The thresholds were chosen on
 //! `evals/keeping-tuning.jsonl`.
 
-use crate::agent::{aside, prompt};
 use crate::agent::run::Run;
+use crate::agent::{aside, prompt};
 use crate::config::MemoryMode;
 use crate::memory::sentences;
 use crate::protocol::{Aside, Form};
@@ -52,7 +52,12 @@ pub fn statements(run: &mut Run) -> Result<Vec<Statement>> {
 fn corrects_a_task(run: &mut Run) -> Result<bool> {
     let earlier = run.session.state.exchanges.iter().rfind(|exchange| exchange.task != run.task);
     let Some(earlier) = earlier.filter(|earlier| earlier.answer != prompt::NOTED) else { return Ok(false) };
-    let text = format!("Earlier: {}\nAnswer: {}\nNow: {}", aside::quoted(&earlier.task), aside::quoted(&earlier.answer), run.task);
+    let text = format!(
+        "Earlier: {}\nAnswer: {}\nNow: {}",
+        aside::quoted(&earlier.task),
+        aside::quoted(&earlier.answer),
+        run.task
+    );
     Ok(aside::choose(run, "follow_up", &text, "It is", &["new", "a follow-up"])? == Some("a follow-up"))
 }
 

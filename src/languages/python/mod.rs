@@ -68,7 +68,8 @@ impl Language for Python {
         let own_name = module(path).unwrap_or_default();
         let own_name = [own_name.rsplit('.').next().unwrap_or(stem_of(path)).to_owned()];
         let mut tests = test_files(project);
-        let mentions = |text: &str, names: &[String]| words(text).filter(|word| names.iter().any(|name| name == word)).count();
+        let mentions =
+            |text: &str, names: &[String]| words(text).filter(|word| names.iter().any(|name| name == word)).count();
         let names = if tests.iter().any(|(_, text)| mentions(text, symbols) > 0) { symbols } else { &own_name };
         tests.retain(|(_, text)| mentions(text, names) > 0);
         tests.sort_by_cached_key(|(_, text)| std::cmp::Reverse(mentions(text, names)));
@@ -82,8 +83,9 @@ impl Language for Python {
 
     fn format(&self, project: &Project, path: &str) -> Option<String> {
         let formatters = [("[tool.ruff", "ruff", "ruff format --no-cache"), ("[tool.black", "black", "black -q")];
-        let (.., command) =
-            formatters.into_iter().find(|(sign, program, _)| project.says("pyproject.toml", sign) && is_on_path(program))?;
+        let (.., command) = formatters
+            .into_iter()
+            .find(|(sign, program, _)| project.says("pyproject.toml", sign) && is_on_path(program))?;
         Some(format!("{command} {}", quoted(path)))
     }
 
@@ -163,7 +165,8 @@ fn test_files(project: &Project) -> Vec<(String, String)> {
 }
 
 fn runner(project: &Project, tests: &[(String, String)]) -> Option<String> {
-    let has_functions = |text: &str| text.starts_with("def test") || text.contains("\ndef test") || text.contains("pytest");
+    let has_functions =
+        |text: &str| text.starts_with("def test") || text.contains("\ndef test") || text.contains("pytest");
     let names = tests.iter().map(|(name, _)| quoted(name)).collect::<Vec<_>>().join(" ");
     let python = python(project);
     Some(match tests {
@@ -195,7 +198,9 @@ pub(super) fn packages() -> (Vec<&'static str>, Vec<&'static str>) {
     let mut versions: Vec<PathBuf> = prefixes.into_iter().flat_map(|prefix| subfolders(prefix.join("lib"))).collect();
     versions.retain(|folder| folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python3")));
     PACKAGES.into_iter().partition(|package| {
-        let is_in = |version: &PathBuf| ["site-packages", "dist-packages"].iter().any(|site| version.join(site).join(package).is_dir());
+        let is_in = |version: &PathBuf| {
+            ["site-packages", "dist-packages"].iter().any(|site| version.join(site).join(package).is_dir())
+        };
         versions.iter().any(is_in)
     })
 }

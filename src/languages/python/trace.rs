@@ -34,8 +34,7 @@ pub fn traced(command: &str, failures: &str) -> Option<String> {
         return None;
     };
     let failures = output::failed_tests(failures);
-    let names =
-        failures.iter().flat_map(|name| super::words(name)).filter(|word| word.starts_with("test"));
+    let names = failures.iter().flat_map(|name| super::words(name)).filter(|word| word.starts_with("test"));
     let names = Vec::from_iter(BTreeSet::from_iter(names).into_iter().take(MOST_FAILURES)).join(" ");
     Some(with_input(&format!("FAILING_TESTS='{names}' {variables}{start} {arguments}"), include_str!("trace.py")))
 }

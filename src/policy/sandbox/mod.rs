@@ -153,10 +153,11 @@ impl Sandbox {
         self.probe(self.jail.context("there is no sandbox")?.1, Some(layer))
     }
 
-    /// The same sandbox around a copy of the workspace. The workspace itself is hidden.
-    pub fn around(&self, copy: &Path) -> Result<Self> {
+    /// The same sandbox around a copy of the workspace. The workspace itself is hidden, but for its `linked` folders.
+    pub fn around(&self, copy: &Path, linked: &[PathBuf]) -> Result<Self> {
         let mut settings = self.settings.clone();
         settings.state.push(self.view.workspace.clone());
+        settings.read.extend(linked.iter().cloned());
         let sandbox = Self::new(settings, copy)?;
         anyhow::ensure!(sandbox.confines() == self.confines(), "the sandbox does not work around a copy");
         Ok(sandbox)

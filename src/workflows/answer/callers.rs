@@ -15,7 +15,8 @@ const TRIED_NAMES: usize = 8;
 
 pub fn list(run: &mut Run, request: &Request) -> Result<Outcome> {
     // The name mostly ends the question, and follows its class or module.
-    let mut names: Vec<&str> = words(&request.text).map(|(_, word)| word).filter(|word| !is_stop_word(&word.to_lowercase())).collect();
+    let mut names: Vec<&str> =
+        words(&request.text).map(|(_, word)| word).filter(|word| !is_stop_word(&word.to_lowercase())).collect();
     names.extend(code_names(&request.text));
     names.retain(|name| request.named.files.iter().all(|path| words(path).all(|(_, word)| word != *name)));
     for name in names.into_iter().rev().take(TRIED_NAMES) {
@@ -33,9 +34,15 @@ pub fn list(run: &mut Run, request: &Request) -> Result<Outcome> {
                 format!("\n- {path}:{}{caller}: {}", row + 1, brief(&source.slice(row..row + 1), 100))
             }));
         }
-        let answer = format!("{name} is used on {}{}{}", count(lines.len(), "line"), if lines.is_empty() { "." } else { ":" }, lines.concat());
+        let answer = format!(
+            "{name} is used on {}{}{}",
+            count(lines.len(), "line"),
+            if lines.is_empty() { "." } else { ":" },
+            lines.concat()
+        );
         let places: Vec<String> = homes.iter().map(|(path, line)| format!("{path}:{}", line + 1)).collect();
-        run.footnotes.push(format!("Source: every use of the name in the code. It is defined at {}.", places.join(", ")));
+        run.footnotes
+            .push(format!("Source: every use of the name in the code. It is defined at {}.", places.join(", ")));
         step::answer_for_model(run, &answer, false)?;
         return Ok(Outcome::Done(answer));
     }

@@ -19,7 +19,8 @@ const NOTES: usize = 4;
 const NOTE_TOKENS: usize = 900;
 
 pub fn summarise(run: &mut Run, request: &Request, sources: &[String]) -> Result<String> {
-    let (titles, mut texts): (Vec<_>, _) = (sources.iter().map(|source| reading::title(run, source)).collect(), Vec::new());
+    let (titles, mut texts): (Vec<_>, _) =
+        (sources.iter().map(|source| reading::title(run, source)).collect(), Vec::new());
     for (source, title) in sources.iter().zip(&titles) {
         texts.push(format!("[{title}]\n{}", reading::read(run, source)?.trim_end()));
     }
@@ -63,7 +64,8 @@ fn condense(run: &mut Run, request: &Request, material: &str) -> Result<String> 
         let parts = parts(&text, part_bytes);
         let mut notes = Vec::new();
         for (number, part) in (1..).zip(&parts) {
-            let text = format!("Part {number} of {}:\n{part}\n\n{}\n{NOTING}", parts.len(), aside::request(&request.text));
+            let text =
+                format!("Part {number} of {}:\n{part}\n\n{}\n{NOTING}", parts.len(), aside::request(&request.text));
             let note = aside::ask(run, Aside::new("write", text, Form::List(NOTES), NOTE_TOKENS))?;
             notes.push(
                 note.ok_or_else(|| HandBack::stuck("the model could not sum up a part", format!("part {number}")))?,

@@ -21,20 +21,24 @@ use crate::tools;
 use anyhow::Result;
 
 const ANSWER_TOKENS: usize = 400;
-const QUESTION: &str = "Answer briefly from the text above, in the task's language. If the text does not say, reply: Not found.";
+const QUESTION: &str =
+    "Answer briefly from the text above, in the task's language. If the text does not say, reply: Not found.";
 const OWN_KNOWLEDGE: &str = "This is from the model's own knowledge, not from a file.";
 /// A message with more words than this that is taken for small talk may still be about the files.
 const GREETING_WORDS: usize = 3;
 const LISTED_PLACES: usize = 4;
 
 pub fn answer(run: &mut Run, request: &Request, evidence: &Evidence, look: Look) -> Result<Outcome> {
-    let bears_on_it = |passage| gather::bears_on(passage, &request.text) || gather::bears_on(passage, &evidence.keywords);
+    let bears_on_it =
+        |passage| gather::bears_on(passage, &request.text) || gather::bears_on(passage, &evidence.keywords);
     let text = match look {
         Look::Statement if run.may_use(REMEMBER) && !steering::keep_statements(run)?.is_empty() => {
             step::answer_for_model(run, prompt::NOTED, false)?;
             prompt::NOTED.into()
         }
-        Look::Nowhere if stems(&request.text).len() > GREETING_WORDS => return Ok(Outcome::NeedsMore(Action::Answer(Look::Knowledge))),
+        Look::Nowhere if stems(&request.text).len() > GREETING_WORDS => {
+            return Ok(Outcome::NeedsMore(Action::Answer(Look::Knowledge)));
+        }
         Look::Nowhere | Look::Statement => reply(run, request)?,
         Look::Knowledge if !evidence.passages.iter().any(bears_on_it) => from_knowledge(run, request)?,
         Look::Callers => return callers::list(run, request),
@@ -42,7 +46,9 @@ pub fn answer(run: &mut Run, request: &Request, evidence: &Evidence, look: Look)
         Look::Whole => digest::summarise(run, request, &evidence.sources)?,
         Look::Diff => digest::from_diff(run, request)?,
         Look::Outline => overview(run, request, evidence)?,
-        Look::Search | Look::Further | Look::Knowledge | Look::History | Look::PastRuns => return from_evidence(run, request, evidence, look),
+        Look::Search | Look::Further | Look::Knowledge | Look::History | Look::PastRuns => {
+            return from_evidence(run, request, evidence, look);
+        }
     };
     Ok(Outcome::Done(text))
 }
@@ -86,10 +92,17 @@ fn from_evidence(run: &mut Run, request: &Request, evidence: &Evidence, look: Lo
     Ok(match look {
         Look::Search if has_no_files => Outcome::Done(from_knowledge(run, request)?),
         Look::History | Look::PastRuns => Outcome::NeedsMore(Action::Answer(Look::Search)),
-        Look::Search | Look::Knowledge if !is_all_shown && evidence.failure.is_none() => Outcome::NeedsMore(Action::Answer(Look::Further)),
+        Look::Search | Look::Knowledge if !is_all_shown && evidence.failure.is_none() => {
+            Outcome::NeedsMore(Action::Answer(Look::Further))
+        }
         Look::Further if evidence.tables.is_some() => Outcome::NeedsMore(Action::Query),
         _ => {
-            let places: String = evidence.passages.iter().take(LISTED_PLACES).map(|passage| format!("\n- {}", passage.place(0))).collect();
+            let places: String = evidence
+                .passages
+                .iter()
+                .take(LISTED_PLACES)
+                .map(|passage| format!("\n- {}", passage.place(0)))
+                .collect();
             let closest = if places.is_empty() { places } else { format!("The closest passages are at:{places}") };
             let absent = request.named.new_files().map(|name| format!("No file is named {name}."));
             Outcome::Failed(HandBack {

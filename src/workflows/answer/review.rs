@@ -25,18 +25,23 @@ pub fn review(run: &mut Run, request: &Request) -> Result<Outcome> {
     }
     let mut remarks = Vec::new();
     for hunk in hunks.iter().take(MOST_HUNKS) {
-        let Hunk { path, line, before, after, added } = hunk;
-        let [before, after] = [before, after].map(|code| fenced(block_name(path), code));
-        let mut remark = None;
-        if before.len() + after.len() <= HUNK_BYTES {
-            let material = format!("[{path}]\nBefore:\n{before}\nAfter:\n{after}");
-            let form = Form::Pattern(r"Change: [^\n]+\nProblem: [^\n]+".into());
-            remark = aside::ask(run, request.aside(run, "review", &material, form, REMARK_TOKENS))?;
+        let Hunk { path, line, after, .. } = hunk;
+        let (change, mut remark) = (hunk.in_words(), None);
+        if change.len() + after.len() <= HUNK_BYTES {
+            let material = format!("[{path}]\n{}\nThe change: {change}.", fenced(block_name(path), after));
+            remark =
+                aside::ask(run, request.aside(run, "review", &material, Form::Line("Problem:".into()), REMARK_TOKENS))?;
         }
-        let remark = remark.unwrap_or("It is too long to be reviewed.".into());
-        remarks.push(format!("{path}:{line}: {}\n{remark}", brief(added, 100)));
+        remarks.push(format!(
+            "{path}:{line}: {}\nProblem: {}",
+            brief(&change, 200),
+            remark.unwrap_or("It is too long to be reviewed.".into())
+        ));
     }
-    remarks.extend((hunks.len() > MOST_HUNKS).then(|| format!("{} were not reviewed.", count(hunks.len() - MOST_HUNKS, "more hunk"))));
+    remarks.extend(
+        (hunks.len() > MOST_HUNKS)
+            .then(|| format!("{} were not reviewed.", count(hunks.len() - MOST_HUNKS, "more hunk"))),
+    );
     let answer = paragraphs(remarks);
     run.footnotes.push(format!("Source: {command}"));
     step::answer_for_model(run, &answer, false)?;

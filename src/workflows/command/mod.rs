@@ -64,7 +64,10 @@ struct Scripts<'a> {
 impl Job for Scripts<'_> {
     type Candidate = String;
     type Made = Made;
-    const VOTES: usize = 2;
+
+    fn votes(&self) -> usize {
+        2
+    }
 
     fn sample(&mut self, run: &mut Run, round: usize, faults: &[Fault]) -> Result<Option<Vec<String>>> {
         if round == ROUNDS {
@@ -72,17 +75,30 @@ impl Job for Scripts<'_> {
         }
         let lesson = faults.last().map(Fault::lesson).unwrap_or_default();
         let reasons = run.session.can_reason && round > 0 && (lesson.is_empty() || round == ROUNDS - 1);
-        let text = paragraphs([self.evidence.render(), lesson, format!("{}{}", self.request.earlier, aside::request(&self.request.text))]);
+        let text = paragraphs([
+            self.evidence.render(),
+            lesson,
+            format!("{}{}", self.request.earlier, aside::request(&self.request.text)),
+        ]);
         // A model that may write comments writes its doubts into them, and runs out of room.
-        let form = Form::Pattern(format!("```(?:{})\\n(?: *(?:[^`#\\n ][^\\n]*)?\\n)*```\\n{{0,2}}", SCRIPT_LANGUAGES.join("|")));
+        let form = Form::Pattern(format!(
+            "```(?:{})\\n(?: *(?:[^`#\\n ][^\\n]*)?\\n)*```\\n{{0,2}}",
+            SCRIPT_LANGUAGES.join("|")
+        ));
         let samples = if self.is_for_output && round == 0 { 0 } else { SAMPLES };
-        let replies = aside::ask_all(run, Aside { reasons, samples, ..Aside::new("script", text, form, SCRIPT_TOKENS) })?;
+        let replies =
+            aside::ask_all(run, Aside { reasons, samples, ..Aside::new("script", text, form, SCRIPT_TOKENS) })?;
         let scripts = replies.iter().map(|reply| languages::script_command(block(reply).0, block(reply).1));
         Ok(Some(scripts.filter(|script| !script.is_empty()).collect()))
     }
 
     fn run(&mut self, run: &mut Run, script: &String) -> Result<Verdict<Made>> {
-        let printing = |script: &str, printed: String| Made { script: script.into(), printed, proposal: None, fingerprint: Vec::new() };
+        let printing = |script: &str, printed: String| Made {
+            script: script.into(),
+            printed,
+            proposal: None,
+            fingerprint: Vec::new(),
+        };
         if let Some(asked) = self.as_asked(run, script) {
             // All that it does is what the user asked for.
             let printed = reading::call(run, SHELL, json!({"command": asked}))?.result.content.clone();
@@ -103,10 +119,11 @@ impl Job for Scripts<'_> {
             Some(targets) => targets,
             none => none.insert(Targets::of(run, self.request)?),
         };
-        let (mut proposal, fingerprint) = match outputs::examine(run, self.request, targets, stage.unwrap_or_else(|| unchanged(run))) {
-            Ok(examined) => examined,
-            Err(fault) => return failed(format!("{fault:#}")),
-        };
+        let (mut proposal, fingerprint) =
+            match outputs::examine(run, self.request, targets, stage.unwrap_or_else(|| unchanged(run))) {
+                Ok(examined) => examined,
+                Err(fault) => return failed(format!("{fault:#}")),
+            };
         let mut report = vec![format!("Ran: {script}")];
         if proposal.stage.can_be_tried() && proposal.stage.files().iter().any(|file| languages::is_code(&file.path)) {
             let grade = self.evidence.proof.grade(run, self.request, &proposal.stage, &[])?;
@@ -137,11 +154,24 @@ impl Scripts<'_> {
         let project = project(run, &unchanged(run));
         let mut words = script.split_whitespace().map(|word| word.trim_start_matches("./"));
         let (first, is_plain) = (words.next()?, !script.contains([';', '&', '|', '\n', '>', '`', '$']));
-        let program = self.request.named.files.iter().find(|path| self.is_for_output && is_plain && (**path == first || words.clone().next() == Some(path)));
+        let program = self
+            .request
+            .named
+            .files
+            .iter()
+            .find(|path| self.is_for_output && is_plain && (**path == first || words.clone().next() == Some(path)));
         match program.map(|path| (path, languages::run_command(&project, path))) {
             // A script is often not marked as executable.
-            Some((path, usual)) if path == first => Some([usual].into_iter().chain(script.split_whitespace().skip(1).map(Into::into)).collect::<Vec<_>>().join(" ")),
-            Some((_, usual)) if usual.split(' ').next().is_some_and(|runner| runner.contains(first)) => Some(script.into()),
+            Some((path, usual)) if path == first => Some(
+                [usual]
+                    .into_iter()
+                    .chain(script.split_whitespace().skip(1).map(Into::into))
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            ),
+            Some((_, usual)) if usual.split(' ').next().is_some_and(|runner| runner.contains(first)) => {
+                Some(script.into())
+            }
             _ => self.request.text.contains(script).then(|| script.into()),
         }
     }
@@ -150,7 +180,11 @@ impl Scripts<'_> {
 fn try_script(run: &mut Run, script: &str) -> Result<Ran> {
     let trial = Trial { keeps_changes: true, ..Trial::test(script, &unchanged(run)) };
     try_out(run, trial)?.map_err(|result| {
-        let next = if result.status == Status::Denied { "approve it at a terminal, or pass --allow all" } else { "run the task again" };
+        let next = if result.status == Status::Denied {
+            "approve it at a terminal, or pass --allow all"
+        } else {
+            "run the task again"
+        };
         HandBack::new(result.content, format!("a run of {}", brief(script, 80)), next).into()
     })
 }

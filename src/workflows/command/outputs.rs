@@ -24,8 +24,12 @@ pub struct Made {
 pub fn examine(run: &Run, request: &Request, targets: &Targets, mut stage: Stage) -> Result<(Proposal, Vec<u8>)> {
     let mut outputs = targets.new_files(request);
     // A name without an extension does not look like a file.
-    let is_spelt = |name: &&String| name.starts_with(char::is_uppercase) && request.text.split([' ', ',', '.', '`']).any(|word| word == *name);
-    outputs.extend(targets.wanted.iter().filter(is_spelt).filter(|name| stage.old_status(name.as_ref()).is_none()).cloned());
+    let is_spelt = |name: &&String| {
+        name.starts_with(char::is_uppercase) && request.text.split([' ', ',', '.', '`']).any(|word| word == *name)
+    };
+    outputs.extend(
+        targets.wanted.iter().filter(is_spelt).filter(|name| stage.old_status(name.as_ref()).is_none()).cloned(),
+    );
     let writes_all = !outputs.is_empty() && outputs.iter().all(|output| stage.changes.contains_key(Path::new(output)));
     // Where nothing is moved, what it leaves beside the files that were asked for is litter.
     let only_writes = stage.changes.iter().all(|(path, change)| change.new != New::Absent && !in_git(path));
@@ -45,9 +49,13 @@ pub fn examine(run: &Run, request: &Request, targets: &Targets, mut stage: Stage
     }
     ensure!(!stage.is_empty(), "it changes no file");
     let (fingerprint, notes) = stage.check_products(&outputs, &request.named.files)?;
-    let is_asked = |how: How, path: &str| how == How::Created || targets.are_spelt_out(run, path) && (how == How::Changed || request.may_remove);
-    let unasked: Vec<&str> = files.iter().filter(|file| !is_asked(file.how, &file.path)).map(|file| file.path.as_str()).collect();
-    let risks = (!unasked.is_empty()).then(|| format!("the task does not ask to delete or rewrite {}", list(unasked, 8)));
+    let is_asked = |how: How, path: &str| {
+        how == How::Created || targets.are_spelt_out(run, path) && (how == How::Changed || request.may_remove)
+    };
+    let unasked: Vec<&str> =
+        files.iter().filter(|file| !is_asked(file.how, &file.path)).map(|file| file.path.as_str()).collect();
+    let risks =
+        (!unasked.is_empty()).then(|| format!("the task does not ask to delete or rewrite {}", list(unasked, 8)));
     let report = notes.iter().map(|note| format!("Note: {note}.")).collect();
     Ok((Proposal { report, risks: risks.into_iter().collect(), ..Proposal::new(stage) }, fingerprint))
 }

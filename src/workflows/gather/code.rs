@@ -3,7 +3,7 @@
 use super::{BUDGET, Evidence, FURTHER, named, search};
 use crate::agent::run::Run;
 use crate::code::relevance::{Clues, Ranked, rank};
-use crate::code::{Source, failing};
+use crate::code::{Part, Source, failing};
 use crate::index::Role;
 use crate::languages::{self, Project, output};
 use crate::stage::Stage;
@@ -19,7 +19,11 @@ use std::rc::Rc;
 const RANKED_BYTES: usize = 2_000_000;
 /// Without a failure to go by, a part needs this share of the best score to be shown.
 const LEAST_SHARE: f32 = 0.5;
-const SHOWN_PARTS: usize = 12;
+/// With this many times the score of the second part, the first is tried without asking.
+const CLEAR_LEAD: f32 = 1.3;
+/// Of a long text, so that lines can be added in their style.
+const END_LINES: usize = 4;
+const SHOWN_PARTS: usize = 18;
 
 /// Reads the project's own code, and with `with_text` its other files, beginning with `leads` and their folders.
 fn load(project: &Project, leads: &[String], with_text: bool) -> Vec<Rc<Source>> {
@@ -27,20 +31,28 @@ fn load(project: &Project, leads: &[String], with_text: bool) -> Vec<Rc<Source>>
         let is_wanted = languages::is_code(path) || with_text && crate::tables::kind(path.as_ref()).is_none();
         leads.contains(path) || is_wanted && Role::of(path.as_ref(), &[]) == Role::Main
     };
-    let nearness = |path: &str| leads.iter().map(|lead| lead.bytes().zip(path.bytes()).take_while(|(one, other)| one == other).count()).max();
+    let nearness = |path: &str| {
+        leads.iter().map(|lead| lead.bytes().zip(path.bytes()).take_while(|(one, other)| one == other).count()).max()
+    };
     let mut paths: Vec<&String> = project.files.iter().filter(is_own).collect();
-    paths.sort_by_cached_key(|path| (!leads.contains(path), !languages::is_code(path), std::cmp::Reverse(nearness(path)), *path));
+    paths.sort_by_cached_key(|path| {
+        (!leads.contains(path), !languages::is_code(path), std::cmp::Reverse(nearness(path)), *path)
+    });
     let mut room = RANKED_BYTES;
     let texts = paths.into_iter().filter_map(|path| Some((path, (project.read)(path)?)));
-    let fitting = texts.take_while(|(_, text)| room.checked_sub(text.len().min(RANKED_BYTES / 2)).map(|rest| room = rest).is_some());
+    let fitting = texts
+        .take_while(|(_, text)| room.checked_sub(text.len().min(RANKED_BYTES / 2)).map(|rest| room = rest).is_some());
     fitting.map(|(path, text)| Rc::new(Source::new(path, &text))).collect()
 }
 
 fn add_ranked(evidence: &mut Evidence, ranked: &[Ranked], least_share: f32, limit: usize) {
     let least = ranked.first().map_or(0.0, |best| best.score * least_share);
-    let mut shown = 0;
+    let (mut shown, known) = (0, evidence.places.len());
     for Ranked { source, part, .. } in ranked.iter().take(3 * SHOWN_PARTS).take_while(|own| own.score >= least) {
         shown += usize::from(shown < SHOWN_PARTS && evidence.add_part(source, part, limit));
+    }
+    if let ([best, second, ..], Some(place)) = (ranked, evidence.places.get_mut(known)) {
+        place.is_sure = place.lines == best.part.lines && best.score > second.score * CLEAR_LEAD;
     }
 }
 
@@ -70,7 +82,12 @@ pub fn add_for_task(run: &mut Run, request: &Request, evidence: &mut Evidence) -
     evidence.keywords = search::keywords(run, request, "", 0)?.concat();
     let mut leads = named.clone();
     if named.is_empty() {
-        leads.extend(search::search(run, &request.text, &evidence.keywords, ".")?.into_iter().map(|passage| passage.source).take(3));
+        leads.extend(
+            search::search(run, &request.text, &evidence.keywords, ".")?
+                .into_iter()
+                .map(|passage| passage.source)
+                .take(3),
+        );
         leads.retain(|path| Role::of(path.as_ref(), &[]) == Role::Main);
     }
     let mut ranked = ranked_for(run, request, &evidence.keywords, &leads);
@@ -85,32 +102,51 @@ pub fn add_for_task(run: &mut Run, request: &Request, evidence: &mut Evidence) -
         }
         let share = (BUDGET.saturating_sub(evidence.tokens()) / (long.len() - number)).min(BUDGET / 3);
         add_ranked(evidence, &own, LEAST_SHARE, evidence.tokens() + share);
+        if let Some(Ranked { source, .. }) = own.first().filter(|best| !best.source.is_code()) {
+            let end = source.lines().len();
+            evidence.add_part(source, &Part::of(end.saturating_sub(END_LINES)..end, "the end".into()), usize::MAX);
+        }
     }
     Ok(())
+}
+
+/// What the task says of the change. A line on the check that has to pass has other words than the code.
+fn subject(request: &Request, failure: &Failure) -> String {
+    let others: Vec<&str> = request.text.lines().filter(|line| !line.contains(&failure.command)).collect();
+    if others.concat().trim().is_empty() { request.text.replace(&failure.command, "") } else { others.join("\n") }
 }
 
 /// The code that a failure leads to, then its failing tests, then what it printed. What matters most stands last.
 pub fn add_for_failure(run: &mut Run, request: &Request, evidence: &mut Evidence, failure: Failure) -> Result<()> {
     let project = project(run, &unchanged(run));
-    let (mut clues, tests) = failing::clues(&project, &request.text, &failure.output, |path| evidence.proof.runs(path));
-    if let Some(command) = languages::traced(&failure.command, &failure.output).filter(|_| !output::is_broken(&failure.output)) {
+    let (mut clues, tests) =
+        failing::clues(&project, &subject(request, &failure), &failure.output, |path| evidence.proof.runs(path));
+    if let Some(command) =
+        languages::traced(&failure.command, &failure.output).filter(|_| !output::is_broken(&failure.output))
+    {
         let traced = evidence.proof.trial(run, Trial::test(&command, &unchanged(run)))?;
         let suspects = traced.iter().flat_map(|ran| languages::suspects(&ran.output));
         clues.frames.extend(suspects.map(|suspect| (suspect.path, suspect.line, suspect.score as f32 / 2000.0)));
     }
-    let mut leads: Vec<String> = clues.frames.iter().map(|(path, ..)| path).chain(&request.named.files).cloned().collect();
+    let mut leads: Vec<String> =
+        clues.frames.iter().map(|(path, ..)| path).chain(&request.named.files).cloned().collect();
     leads.extend(clues.test_files.iter().map(|file| file.path.clone()));
     let mut sources = load(&project, &leads, false);
     let has_other_code = sources.iter().any(|source| source.role() != Role::Test && !evidence.proof.runs(&source.path));
     // A script that fails by itself is both the test and the thing to mend.
-    let is_test = |source: &Source| source.role() == Role::Test || clues.test_files.iter().any(|file| file.path == source.path);
+    let is_test =
+        |source: &Source| source.role() == Role::Test || clues.test_files.iter().any(|file| file.path == source.path);
     sources.retain(|source| !has_other_code || !is_test(source));
     let mut closing = Evidence::default();
-    tests.iter().for_each(|(source, part)| _ = closing.add_part(source, part, BUDGET / 4));
+    for (source, part) in &tests {
+        closing.add_part(source, part, if closing.passages.is_empty() { BUDGET } else { BUDGET / 8 });
+    }
     closing.passages.push(Passage::of_text("what the check prints", &failure.cause()));
     evidence.passages.retain(|passage| passage.source == "memory");
     evidence.places.clear();
-    add_ranked(evidence, &rank(&sources, &clues), 0.0, BUDGET - closing.tokens());
+    // A compiler names the place of the fault, which a test does not.
+    let least_share = if output::is_broken(&failure.output) { LEAST_SHARE } else { 0.0 };
+    add_ranked(evidence, &rank(&sources, &clues), least_share, BUDGET - closing.tokens());
     evidence.passages.reverse();
     closing.passages.into_iter().for_each(|passage| _ = evidence.add(passage, usize::MAX));
     evidence.failure = Some(failure);
@@ -120,14 +156,20 @@ pub fn add_for_failure(run: &mut Run, request: &Request, evidence: &mut Evidence
 /// The evidence with a change that is kept although it does not pass yet, and with what its failure leads to.
 pub fn after_change(run: &Run, request: &Request, first: &Evidence, stage: &Stage, failure: &Failure) -> Evidence {
     let (project, mut evidence) = (project(run, stage), first.clone());
-    let (clues, _) = failing::clues(&project, &request.text, &failure.output, |path| first.proof.runs(path));
+    let (clues, _) =
+        failing::clues(&project, &subject(request, failure), &failure.output, |path| first.proof.runs(path));
     let changed: Vec<String> = stage.files().into_iter().map(|file| file.path).collect();
     let leads: Vec<String> = clues.frames.iter().map(|(path, ..)| path).chain(&changed).cloned().collect();
     let mut sources = load(&project, &leads, false);
     sources.retain(|source| source.role() != Role::Test || changed.contains(&source.path));
     let closing = Passage::of_text("the change so far", &format!("{}With it, {}", stage.diff(), failure.cause()));
     let known = evidence.places.len();
-    add_ranked(&mut evidence, &rank(&sources, &clues), LEAST_SHARE, first.tokens() + FURTHER.saturating_sub(tokens(&closing.render())).max(FURTHER / 2));
+    add_ranked(
+        &mut evidence,
+        &rank(&sources, &clues),
+        LEAST_SHARE,
+        first.tokens() + FURTHER.saturating_sub(tokens(&closing.render())).max(FURTHER / 2),
+    );
     evidence.places.rotate_left(known);
     evidence.passages.push(closing);
     evidence.failure = Some(failure.clone());

@@ -20,6 +20,8 @@ pub struct Place {
     pub lines: Range<usize>,
     /// The heading under which it was shown.
     pub title: String,
+    /// Whether the evidence points to it so clearly that the model need not be asked.
+    pub is_sure: bool,
 }
 
 #[derive(Clone)]
@@ -65,6 +67,16 @@ impl Evidence {
         Aside { instructions: standing_instructions(run), ..Aside::new("task", text, form, max_tokens) }
     }
 
+    /// The same with no place shown. A small model may do better with one place alone than with all of them in view.
+    pub fn without_places(&self) -> Self {
+        let is_place = |passage: &&Passage| self.places.iter().any(|place| place.title == passage.heading());
+        Self {
+            passages: self.passages.iter().filter(|passage| !is_place(passage)).cloned().collect(),
+            listing: String::new(),
+            ..self.clone()
+        }
+    }
+
     /// What has been looked at, and the failure.
     pub fn summary(&self) -> String {
         let places: Vec<String> = self.passages.iter().map(|passage| passage.place(0)).collect();
@@ -95,8 +107,13 @@ impl Evidence {
     pub fn add_part(&mut self, source: &Rc<Source>, part: &Part, limit: usize) -> bool {
         let lines = source.lines();
         let line = |row: &usize| (Some(Position::Line(row + 1)), lines[*row].trim_end().to_owned());
-        let passage = Passage { source: source.path.clone(), context: part.name.clone(), lines: part.shown.iter().map(line).collect() };
-        let place = Place { source: Rc::clone(source), lines: part.lines.clone(), title: passage.heading() };
+        let passage = Passage {
+            source: source.path.clone(),
+            context: part.name.clone(),
+            lines: part.shown.iter().map(line).collect(),
+        };
+        let place =
+            Place { source: Rc::clone(source), lines: part.lines.clone(), title: passage.heading(), is_sure: false };
         let is_added = self.add(passage, limit) || part.lines.is_empty();
         self.places.extend(is_added.then_some(place));
         is_added

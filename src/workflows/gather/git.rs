@@ -22,7 +22,9 @@ pub fn diff(run: &mut Run, request: &Request) -> Result<(&'static str, String)> 
     }
     let (all, staged) = (read(run, request, json!({"view": "diff"}))?, read(run, request, json!({"view": "staged"}))?);
     let is_ambiguous = !staged.is_empty() && staged != all;
-    if is_ambiguous && request.is(run, "Is it about the next commit, or all changes?", ["the next commit", "all changes"])? {
+    if is_ambiguous
+        && request.is(run, "Is it about the next commit, or all changes?", ["the next commit", "all changes"])?
+    {
         return Ok(("git diff --staged", staged));
     }
     Ok(("git diff HEAD", all))
@@ -32,8 +34,11 @@ pub fn diff(run: &mut Run, request: &Request) -> Result<(&'static str, String)> 
 pub fn add_history(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<()> {
     let is_hash = |word: &&str| word.len() >= 7 && word.bytes().all(|digit| digit.is_ascii_hexdigit());
     let revision = request.text.split(|letter: char| !letter.is_ascii_alphanumeric()).find(is_hash).unwrap_or("HEAD");
-    let mut views = vec![json!({"view": "status"}), json!({"view": "log"}), json!({"view": "show", "revision": revision})];
-    let best = search::search(run, &request.text, "", request.named.files.first().map_or(".", String::as_str))?.into_iter().next();
+    let mut views =
+        vec![json!({"view": "status"}), json!({"view": "log"}), json!({"view": "show", "revision": revision})];
+    let best = search::search(run, &request.text, "", request.named.files.first().map_or(".", String::as_str))?
+        .into_iter()
+        .next();
     if let Some(best) = best.filter(|best| search::bears_on(best, &request.text) || !request.named.files.is_empty())
         && let Some((Some(Place::Line(start)), _)) = best.lines.first()
     {
@@ -56,6 +61,8 @@ fn read(run: &mut Run, request: &Request, mut arguments: Value) -> Result<String
     match &entry.data {
         Data::Document(text) => Ok(text.clone()),
         _ if entry.is_ok() => Ok(String::new()),
-        _ => Err(HandBack::new(entry.result.content.clone(), "", "run this in a repository, or pipe the text in").into()),
+        _ => {
+            Err(HandBack::new(entry.result.content.clone(), "", "run this in a repository, or pipe the text in").into())
+        }
     }
 }

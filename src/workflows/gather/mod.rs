@@ -54,7 +54,7 @@ pub fn for_action(run: &mut Run, request: &Request, evidence: &mut Evidence, act
         Action::Answer(Look::Outline) => project::add_outline(run, evidence),
         Action::Answer(Look::History) => git::add_history(run, request, evidence),
         Action::Answer(Look::PastRuns) => search::add_past_runs(run, request, evidence),
-        Action::Query | Action::ListFiles => tables::add_for_query(run, request, evidence, action),
+        Action::Query | Action::Calculate | Action::CountLines | Action::ListFiles => tables::add_for_query(run, request, evidence, action),
         Action::Fix | Action::Edit | Action::Create | Action::Everywhere => {
             failure::add_reported(run, request, evidence, action == Action::Fix)?;
             if evidence.failure.is_none() {
@@ -69,9 +69,16 @@ pub fn for_action(run: &mut Run, request: &Request, evidence: &mut Evidence, act
 
 /// Adds what the plain loop has read since that entry, and the code that its `finding` speaks of. Says whether any of
 /// it is new.
-pub fn from_the_loop(run: &Run, request: &Request, evidence: &mut Evidence, first_entry: usize, finding: &str) -> Result<bool> {
+pub fn from_the_loop(
+    run: &Run,
+    request: &Request,
+    evidence: &mut Evidence,
+    first_entry: usize,
+    finding: &str,
+) -> Result<bool> {
     let (known, limit) = (evidence.passages.len(), evidence.tokens() + FURTHER);
-    let entries: Vec<_> = run.ledger.entries[first_entry..].iter().filter(|entry| entry.is_ok() && entry.call.name != SHELL).collect();
+    let entries: Vec<_> =
+        run.ledger.entries[first_entry..].iter().filter(|entry| entry.is_ok() && entry.call.name != SHELL).collect();
     if !evidence.places.is_empty() && !entries.is_empty() {
         code::add_for_words(run, request, evidence, finding, limit - FURTHER / 2);
     }
@@ -79,7 +86,10 @@ pub fn from_the_loop(run: &Run, request: &Request, evidence: &mut Evidence, firs
         match &entry.data {
             Data::Passages(passages) => passages.iter().for_each(|passage| _ = evidence.add(passage.clone(), limit)),
             Data::Nothing => {}
-            _ => _ = evidence.add(Passage::of_text(entry.call.text("path").unwrap_or("search"), &entry.result.content), limit),
+            _ => {
+                _ = evidence
+                    .add(Passage::of_text(entry.call.text("path").unwrap_or("search"), &entry.result.content), limit)
+            }
         }
     }
     Ok(evidence.passages.len() > known)

@@ -44,7 +44,10 @@ pub fn sources(run: &mut Run, request: &Request) -> Result<Vec<String>> {
 pub fn correct(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<()> {
     for name in request.named.new_files().filter(|_| run.input.is_none()).collect::<Vec<_>>() {
         let path = Path::new(name);
-        let is_document = documents::is_packaged(path) || tables::kind(path).is_some() || name.ends_with(".md") || name.ends_with(".txt");
+        let is_document = documents::is_packaged(path)
+            || tables::kind(path).is_some()
+            || name.ends_with(".md")
+            || name.ends_with(".txt");
         match run.environment().locate(name) {
             Ok(found) => evidence.sources.extend((!evidence.sources.contains(&found)).then_some(found)),
             Err(error) if is_document && evidence.sources.is_empty() => {
@@ -66,7 +69,8 @@ pub fn pasted(run: &Run, request: &Request) -> String {
 
 pub fn add(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<()> {
     for path in evidence.sources.clone() {
-        let is_table = evidence.tables.as_ref().is_some_and(|tables| tables.kind == Kind::Table && tables.paths.contains(&path));
+        let is_table =
+            evidence.tables.as_ref().is_some_and(|tables| tables.kind == Kind::Table && tables.paths.contains(&path));
         if !is_table {
             add_if_short(run, evidence, &path)?;
         }
@@ -76,7 +80,9 @@ pub fn add(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<
     places.truncate(MOST_FRAMES);
     let is_in_path = |name: &&str| request.named.all().any(|path| code::words(path).any(|(_, word)| word == *name));
     let has_code = project.files.iter().any(crate::languages::is_code);
-    for name in code::code_names(&request.text).into_iter().filter(|name| has_code && !is_in_path(name)).take(MOST_NAMES) {
+    for name in
+        code::code_names(&request.text).into_iter().filter(|name| has_code && !is_in_path(name)).take(MOST_NAMES)
+    {
         let mut found = reading::definitions(run, name)?;
         if found.iter().any(|(path, _)| request.named.files.contains(path)) {
             found.retain(|(path, _)| request.named.files.contains(path));
@@ -88,7 +94,9 @@ pub fn add(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<
         let value = source.enclosing(line).filter(|own| own.is_value() && own.last - own.first < NAMESAKES * 4);
         let own = value.map(|own| Part::of(own.first..own.last + 1, own.full_name()));
         if let Some(part) = own.or_else(|| code::parts(&source).into_iter().find(|part| part.lines.contains(&line))) {
-            evidence.add_part(&source, &part, BUDGET * 2 / 3);
+            // What a named definition's comments say is worth their tokens, unless they are very long.
+            let is_short = source.slice(part.lines.clone()).len() <= RETYPED_BYTES;
+            evidence.add_part(&source, &if is_short { Part::of(part.lines, part.name) } else { part }, BUDGET * 2 / 3);
         }
     }
     Ok(())

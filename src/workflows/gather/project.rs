@@ -26,7 +26,10 @@ pub fn add_outline(run: &mut Run, evidence: &mut Evidence) -> Result<()> {
     let manifest = at_the_top().find(|path| index::is_manifest(path.as_ref()));
     for (path, bytes) in [(readme, OPENING_BYTES), (manifest, OPENING_BYTES / 3)] {
         let Some((path, text)) = path.and_then(|path| Some((path, (project.read)(path)?))) else { continue };
-        let prose: String = text.split_inclusive('\n').filter(|line| !line.starts_with(['<', '!']) && !line.starts_with("[!")).collect();
+        let prose: String = text
+            .split_inclusive('\n')
+            .filter(|line| !line.starts_with(['<', '!']) && !line.starts_with("[!"))
+            .collect();
         evidence.add(Passage::of_text(path, &prose[..prose.floor_char_boundary(bytes)]), BUDGET);
     }
     let outline = reading::call(run, OUTLINE, json!({}))?.result.content.clone();
@@ -46,7 +49,8 @@ pub fn add_for_script(run: &mut Run, request: &Request, evidence: &mut Evidence)
             let page = reading::call(run, READ_FILE, json!({"path": path, "start": 1}))?.result.content.clone();
             let lines: Vec<&str> = page.lines().collect();
             let rows = (0..SAMPLE_LINES.min(lines.len())).chain(excerpt::related(&lines, &request.text, SAMPLE_LINES));
-            let sample: Vec<String> = std::collections::BTreeSet::from_iter(rows).iter().map(|row| brief(lines[*row], 200)).collect();
+            let sample: Vec<String> =
+                std::collections::BTreeSet::from_iter(rows).iter().map(|row| brief(lines[*row], 200)).collect();
             evidence.add(Passage::of_text(format!("some lines of {path}"), &sample.join("\n")), BUDGET);
         }
     }
@@ -58,12 +62,29 @@ pub fn add_for_script(run: &mut Run, request: &Request, evidence: &mut Evidence)
 pub fn opening_of_a_sibling(run: &Run, path: &str) -> String {
     let (project, new) = (project(run, &unchanged(run)), Path::new(path));
     let is_like = |other: &&String| languages::is_code(path) && Path::new(other).extension() == new.extension();
-    let likeness = |other: &&String| (index::Role::of(other.as_ref(), &[]) == index::Role::of(new, &[]), Path::new(other).parent() == new.parent());
-    let Some((other, text)) = project.files.iter().filter(is_like).max_by_key(likeness).and_then(|other| Some((other, (project.read)(other)?))) else {
+    let likeness = |other: &&String| {
+        (
+            *other == path,
+            index::Role::of(other.as_ref(), &[]) == index::Role::of(new, &[]),
+            Path::new(other).parent() == new.parent(),
+        )
+    };
+    let Some((other, text)) = project
+        .files
+        .iter()
+        .filter(is_like)
+        .max_by_key(likeness)
+        .and_then(|other| Some((other, (project.read)(other)?)))
+    else {
         return String::new();
     };
     let source = Source::new(other, &text);
     let prose = source.prose();
-    let start = prose.iter().fold(0, |start, comment| if source.text[start.min(comment.start)..comment.start].trim().is_empty() { comment.end } else { start });
-    format!("{other} begins like this:\n{}\n", source.fenced(&first_lines(source.text[start..].trim_start(), OPENING_LINES)))
+    let start = prose.iter().fold(0, |start, comment| {
+        if source.text[start.min(comment.start)..comment.start].trim().is_empty() { comment.end } else { start }
+    });
+    format!(
+        "{other} begins like this:\n{}\n",
+        source.fenced(&first_lines(source.text[start..].trim_start(), OPENING_LINES))
+    )
 }

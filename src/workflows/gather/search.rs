@@ -26,9 +26,20 @@ const POINTED_FILES: usize = 2;
 pub fn add(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<()> {
     named::correct(run, request, evidence)?;
     let mut sources = evidence.sources.clone();
-    if let [source] = &sources[..] && reading::bytes(run, source) <= named::SHORT_BYTES {
+    if let [source] = &sources[..]
+        && reading::bytes(run, source) <= named::SHORT_BYTES
+    {
         named::add_if_short(run, evidence, source)?;
-        let mut pointed = run.mentions(&evidence.passages.iter().flat_map(|own| &own.lines).map(|(_, line)| format!("{line}\n")).collect::<String>()).files;
+        let mut pointed = run
+            .mentions(
+                &evidence
+                    .passages
+                    .iter()
+                    .flat_map(|own| &own.lines)
+                    .map(|(_, line)| format!("{line}\n"))
+                    .collect::<String>(),
+            )
+            .files;
         // A file must not be able to make us ask for a secret.
         pointed.retain(|path| path != source && !run.environment().guards(READ_FILE, path));
         sources.extend(if pointed.len() <= POINTED_FILES { pointed } else { Vec::new() });
@@ -45,7 +56,11 @@ pub fn add(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<
     } else {
         add_from(run, request, evidence, &sources)?;
     }
-    let documents = run.bench.long_term.as_ref().map(|own| own.relevant(memory::Kind::Passage, &request.text, &run.bench.scope(), 1));
+    let documents = run
+        .bench
+        .long_term
+        .as_ref()
+        .map(|own| own.relevant(memory::Kind::Passage, &request.text, &run.bench.scope(), 1));
     if sources.is_empty() && documents.is_some_and(|found| !found.is_empty()) {
         evidence.passages.extend(recall(run, request, "documents")?);
     }
@@ -70,7 +85,9 @@ pub fn add_from(run: &mut Run, request: &Request, evidence: &mut Evidence, sourc
 pub fn add_further(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<()> {
     let (words, limit) = (keywords(run, request, &evidence.keywords, 0)?.concat(), evidence.tokens() + FURTHER);
     let mut manifests = run.environment().workspace.files();
-    manifests.retain(|name| !name.contains('/') && index::is_manifest(name.as_ref()) && !run.environment().guards(READ_FILE, name));
+    manifests.retain(|name| {
+        !name.contains('/') && index::is_manifest(name.as_ref()) && !run.environment().guards(READ_FILE, name)
+    });
     let mut found = Vec::new();
     if evidence.sources.is_empty() && !manifests.is_empty() {
         found = search_each(run, &request.text, &format!("{}, {words}", evidence.keywords), &manifests)?;
@@ -148,5 +165,8 @@ pub fn search(run: &mut Run, words: &str, keywords: &str, path: &str) -> Result<
         _ if entry.is_ok() => Vec::new(),
         _ => return Err(reading::unreadable(entry)),
     };
-    Ok(passages.into_iter().map(|passage| Passage { source: reading::title(run, &passage.source), ..passage }).collect())
+    Ok(passages
+        .into_iter()
+        .map(|passage| Passage { source: reading::title(run, &passage.source), ..passage })
+        .collect())
 }

@@ -30,21 +30,28 @@ pub fn add_named(run: &mut Run, request: &Request, evidence: &mut Evidence) -> R
     // Piped input has no name to tell its kind by.
     let piped = paths.iter().find(|path| reading::is_input(run, path)).map(is_long);
     let described = describe(run, paths)?;
-    let holds_rows = |(tables, has_times): &(Tables, bool)| piped.is_none_or(|is_long| tables.kind == Kind::Table || *has_times && is_long);
+    let holds_rows = |(tables, has_times): &(Tables, bool)| {
+        piped.is_none_or(|is_long| tables.kind == Kind::Table || *has_times && is_long)
+    };
     evidence.tables = described.filter(holds_rows).map(|(tables, _)| tables);
     Ok(())
 }
 
 /// What a query runs on where there is no table: the lines of the named files, or the list of a folder's files.
 pub fn add_for_query(run: &mut Run, request: &Request, evidence: &mut Evidence, action: Action) -> Result<()> {
-    if evidence.tables.is_none() && action == Action::Query {
+    if evidence.tables.is_none() && action != Action::ListFiles {
         named::correct(run, request, evidence)?;
     }
     let paths = match (action, &request.named.folders[..]) {
         (Action::ListFiles, []) => vec![".".into()],
         (Action::ListFiles, folders) => folders.into(),
         _ if evidence.tables.is_some() => return Ok(()),
-        _ => evidence.sources.iter().filter(|path| tables::kind(path.as_ref()).is_some() || !documents::is_packaged(path.as_ref())).cloned().collect(),
+        _ => evidence
+            .sources
+            .iter()
+            .filter(|path| tables::kind(path.as_ref()).is_some() || !documents::is_packaged(path.as_ref()))
+            .cloned()
+            .collect(),
     };
     evidence.tables = describe(run, paths)?.map(|(tables, _)| tables);
     Ok(())
@@ -58,7 +65,9 @@ fn describe(run: &mut Run, paths: Vec<String>) -> Result<Option<(Tables, bool)>>
     let entry = reading::call(run, QUERY_TABLES, json!({"paths": paths}))?;
     let description = entry.result.content.clone();
     Ok(match entry.data.clone() {
-        Data::Schema { kind, has_times, query_pattern } => Some((Tables { paths, kind, description, query_pattern }, has_times)),
+        Data::Schema { kind, has_times, query_pattern } => {
+            Some((Tables { paths, kind, description, query_pattern }, has_times))
+        }
         _ => None,
     })
 }
@@ -67,11 +76,17 @@ fn describe(run: &mut Run, paths: Vec<String>) -> Result<Option<(Tables, bool)>>
 fn unnamed(run: &Run, text: &str) -> Vec<String> {
     let mut files = run.environment().workspace.files();
     files.retain(|name| !name.starts_with('.'));
-    let is_data = |name: &String| tables::kind(name.as_ref()).is_some() && !run.environment().guards(QUERY_TABLES, name) && reading::kind(run, name).is_some();
+    let is_data = |name: &String| {
+        tables::kind(name.as_ref()).is_some()
+            && !run.environment().guards(QUERY_TABLES, name)
+            && reading::kind(run, name).is_some()
+    };
     let (mut data, others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_data);
     let words = terms(text);
     let is_called = |name: &String| {
-        terms(&Path::new(name).file_stem().unwrap_or_default().to_string_lossy()).iter().any(|term| words.contains(term))
+        terms(&Path::new(name).file_stem().unwrap_or_default().to_string_lossy())
+            .iter()
+            .any(|term| words.contains(term))
     };
     if data.iter().any(is_called) {
         data.retain(is_called);

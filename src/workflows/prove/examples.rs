@@ -20,10 +20,13 @@ const VOTES_TO_REJECT: usize = 2;
 
 #[derive(Clone)]
 pub struct Example {
+    /// The file among whose names the call is made.
+    path: String,
     call: String,
     expected: String,
     /// Whether both its input and its value stand in the task.
     is_stated: bool,
+    has_stated_input: bool,
     before: Seen,
 }
 
@@ -36,6 +39,21 @@ enum Seen {
 }
 
 impl Example {
+    /// Whether it shows by itself that the task is not done, if it is not met.
+    fn is_decisive(&self, seen: &Seen) -> bool {
+        let still_crashes = matches!((&self.before, seen), (Seen::Crash(_), Seen::Crash(_)));
+        *seen != Seen::Nothing && (self.is_stated || self.has_stated_input && still_crashes)
+    }
+
+    fn failure(&self, seen: &Seen) -> Failure {
+        let output = match seen {
+            Seen::Value(value) => format!("expected {}, but got {value}", self.expected),
+            Seen::Crash(output) => output.clone(),
+            Seen::Nothing => String::new(),
+        };
+        Failure { command: self.call.clone(), output, demand: Demand::Pass }
+    }
+
     fn is_met_by(&self, seen: &Seen) -> bool {
         match seen {
             Seen::Value(value) if self.expected == AN_ERROR => values::is_error(value),
@@ -47,17 +65,24 @@ impl Example {
 }
 
 /// Adds to `grade` how the examples go on `stage`.
-pub fn grade(run: &mut Run, request: &Request, proof: &mut Proof, stage: &Stage, symbols: &[String], grade: &mut Grade) -> Result<()> {
-    let Some((path, signatures)) = subject(run, stage, symbols) else { return Ok(()) };
-    let examples = match proof.examples.clone() {
-        Some(examples) => examples,
-        None => write(run, request, proof, &path, &signatures)?,
-    };
-    proof.examples = Some(examples.clone());
+pub fn grade(
+    run: &mut Run,
+    request: &Request,
+    proof: &mut Proof,
+    stage: &Stage,
+    symbols: &[String],
+    grade: &mut Grade,
+) -> Result<()> {
+    if proof.examples.is_none()
+        && let Some((path, signatures)) = subject(run, stage, symbols)
+    {
+        proof.examples = Some(write(run, request, proof, &path, &signatures)?);
+    }
+    let examples = proof.examples.clone().unwrap_or_default();
     let mut doubts = Vec::new();
     for example in &examples {
-        let (Example { call, expected, is_stated, before }, seen) = (example, probe(run, proof, stage, &path, &example.call)?);
-        let failure = |output: String| Failure { command: call.clone(), output, demand: Demand::Pass };
+        let Example { path, call, expected, is_stated, before, .. } = example;
+        let seen = probe(run, proof, stage, path, call)?;
         let origin = if *is_stated { "as the task says" } else { "as the model's own example expects" };
         let fault = match &seen {
             _ if example.is_met_by(&seen) => {
@@ -68,11 +93,10 @@ pub fn grade(run: &mut Run, request: &Request, proof: &mut Proof, stage: &Stage,
                 grade.exercised.push(format!("`{call}` failed before, and gives {value} now"));
                 continue;
             }
-            Seen::Value(value) => failure(format!("expected {expected}, but got {value}")),
-            Seen::Crash(output) => failure(output.clone()),
             Seen::Nothing => continue,
+            _ => example.failure(&seen),
         };
-        if *is_stated {
+        if example.is_decisive(&seen) {
             grade.failure = Some(fault);
             return Ok(());
         }
@@ -87,33 +111,60 @@ pub fn grade(run: &mut Run, request: &Request, proof: &mut Proof, stage: &Stage,
     Ok(())
 }
 
+/// Writes the examples for functions that are said to be wrong, and gives the first that shows the fault.
+pub fn reproduce(
+    run: &mut Run,
+    request: &Request,
+    proof: &mut Proof,
+    source: &Source,
+    symbols: &[String],
+) -> Result<Option<Failure>> {
+    let Some(signatures) = signatures(source, symbols).filter(|_| proof.examples.is_none()) else { return Ok(None) };
+    let examples = write(run, request, proof, &source.path, &signatures)?;
+    let failure = examples.iter().find(|own| own.is_decisive(&own.before)).map(|own| own.failure(&own.before));
+    proof.examples = Some(examples);
+    Ok(failure)
+}
+
 /// The first changed file in which one of `symbols` is a function, and those functions' signatures.
 fn subject(run: &Run, stage: &Stage, symbols: &[String]) -> Option<(String, String)> {
     let project = project(run, stage);
     stage.files().into_iter().filter(|file| Role::of(file.path.as_ref(), &[]) != Role::Test).find_map(|file| {
-        let source = Source::new(&file.path, &(project.read)(&file.path)?);
-        let functions = source.definitions.iter().filter(|own| matches!(own.kind, "function" | "method"));
-        let changed = functions.filter(|own| symbols.contains(&own.name) && own.name != "main" && !source.is_test(own));
-        let signature = |own: &crate::index::Definition| {
-            format!("[{} in {}]\n{}\n", own.full_name(), file.path, source.fenced(source.lines()[own.signature].trim()))
-        };
-        let signatures: String = changed.take(2).map(signature).collect();
-        (!signatures.is_empty()).then(|| (file.path.clone(), signatures))
+        let signatures = signatures(&Source::new(&file.path, &(project.read)(&file.path)?), symbols)?;
+        Some((file.path, signatures))
     })
+}
+
+fn signatures(source: &Source, symbols: &[String]) -> Option<String> {
+    let functions = source.definitions.iter().filter(|own| matches!(own.kind, "function" | "method"));
+    let wanted = functions.filter(|own| symbols.contains(&own.name) && own.name != "main" && !source.is_test(own));
+    let signature = |own: &crate::index::Definition| {
+        format!("[{} in {}]\n{}\n", own.full_name(), source.path, source.fenced(source.lines()[own.signature].trim()))
+    };
+    Some(wanted.take(2).map(signature).collect::<String>()).filter(|signatures| !signatures.is_empty())
 }
 
 /// The examples that are not met before the change. One that is has taken a bug report's wrong value, or shows nothing.
 fn write(run: &mut Run, request: &Request, proof: &mut Proof, path: &str, signatures: &str) -> Result<Vec<Example>> {
-    let form = Form::Pattern(r"None\.|[^\n]+ -> [^\n]+(?:\n[^\n]+ -> [^\n]+){0,2}".into());
+    let example = r"[A-Za-z_(][^\n(]{0,40}\([^\n]{0,100} -> [^\n]{1,60}";
+    let form = Form::Pattern(format!(r"None\.|{example}(?:\n{example}){{0,2}}"));
     let text = format!("{signatures}\n{}", aside::request(&request.text));
-    let reply = aside::ask(run, Aside::new("example", text, form, 160))?.unwrap_or_default();
+    let reply = aside::ask(run, Aside::new("example", text, form, 250))?.unwrap_or_default();
     let mut examples: Vec<Example> = Vec::new();
     for (call, expected) in reply.lines().filter_map(|line| line.rsplit_once(" -> ")) {
         let (call, expected) = (call.trim_matches(['`', ' ', ';']), expected.trim_matches(['`', ' ']));
         if examples.iter().all(|known| known.call != call) && (expected == AN_ERROR || values::is_literal(expected)) {
-            let is_stated = values::are_given(call, expected, &request.text);
+            let has_stated_input = values::has_input(call, &request.text);
+            let is_stated = has_stated_input && values::has_value(expected, &request.text);
             let before = probe(run, proof, &unchanged(run), path, call)?;
-            examples.push(Example { call: call.into(), expected: expected.into(), is_stated, before });
+            examples.push(Example {
+                path: path.into(),
+                call: call.into(),
+                expected: expected.into(),
+                is_stated,
+                has_stated_input,
+                before,
+            });
         }
     }
     examples.retain(|example| !example.is_met_by(&example.before));

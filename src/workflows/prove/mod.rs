@@ -3,6 +3,8 @@
 
 mod examples;
 
+pub use examples::reproduce;
+
 use super::reading::{project, unchanged};
 use super::request::Request;
 use crate::agent::calls;
@@ -118,7 +120,9 @@ impl Proof {
 
     /// Whether a demanded command runs the file, which must then not be changed to make it pass.
     pub fn runs(&self, path: &str) -> bool {
-        self.demanded.iter().any(|(command, _)| command.split_whitespace().any(|word| word.trim_start_matches("./") == path))
+        self.demanded
+            .iter()
+            .any(|(command, _)| command.split_whitespace().any(|word| word.trim_start_matches("./") == path))
     }
 
     /// `None` if it may not be run.
@@ -140,7 +144,9 @@ impl Proof {
 
     /// How a command goes without the change. It is run only once.
     pub fn before(&mut self, run: &mut Run, command: &str) -> Result<Option<Ran>> {
-        if !self.before.contains_key(command) && let Some(ran) = self.trial(run, Trial::test(command, &unchanged(run)))? {
+        if !self.before.contains_key(command)
+            && let Some(ran) = self.trial(run, Trial::test(command, &unchanged(run)))?
+        {
             self.before.insert(command.into(), ran);
         }
         Ok(self.before.get(command).cloned())
@@ -149,6 +155,11 @@ impl Proof {
     /// `symbols` are the definitions that have changed.
     pub fn grade(&mut self, run: &mut Run, request: &Request, stage: &Stage, symbols: &[String]) -> Result<Grade> {
         let (project, mut grade) = (project(run, stage), Grade::default());
+        // An example that has shown the fault is the quickest way to reject a candidate.
+        let has_examples = self.examples.is_some();
+        if has_examples {
+            examples::grade(run, request, self, stage, symbols, &mut grade)?;
+        }
         let mut changed = stage.files();
         changed.retain(|file| file.how != How::Deleted && languages::is_code(&file.path));
         let (mut checks, mut own_tests) = (self.demanded.clone(), Vec::new());
@@ -163,17 +174,22 @@ impl Proof {
         }
         let is_interpreted = changed.iter().all(|file| languages::of(&file.path).is_some_and(|own| !own.is_compiled()));
         for (command, demand) in checks {
-            let patience = |before: &Ran| if before.ended { LEAST_PATIENCE.max(before.time * SLOWDOWN) } else { LEAST_PATIENCE };
-            // A run that broke off before its tests says nothing of how long they take.
-            let timeout = self.before.get(&command).filter(|before| is_interpreted && !output::is_broken(&before.output)).map(patience);
-            let Some(after) = self.trial(run, Trial { timeout, ..Trial::test(&command, stage) })? else { continue };
-            let before = if after.passed { self.before.get(&command).cloned() } else { self.before(run, &command)? };
-            judge(&mut grade, (&command, demand), before.as_ref(), &after, own_tests.contains(&command));
             if grade.failure.is_some() {
                 return Ok(grade);
             }
+            let patience =
+                |before: &Ran| if before.ended { LEAST_PATIENCE.max(before.time * SLOWDOWN) } else { LEAST_PATIENCE };
+            // A run that broke off before its tests says nothing of how long they take.
+            let timeout = self
+                .before
+                .get(&command)
+                .filter(|before| is_interpreted && !output::is_broken(&before.output))
+                .map(patience);
+            let Some(after) = self.trial(run, Trial { timeout, ..Trial::test(&command, stage) })? else { continue };
+            let before = if after.passed { self.before.get(&command).cloned() } else { self.before(run, &command)? };
+            judge(&mut grade, (&command, demand), before.as_ref(), &after, own_tests.contains(&command));
         }
-        if grade.exercised.is_empty() && self.refusal.is_none() {
+        if !has_examples && grade.failure.is_none() && grade.exercised.is_empty() && self.refusal.is_none() {
             examples::grade(run, request, self, stage, symbols, &mut grade)?;
         }
         grade.notes.extend(self.refusal.iter().map(|why| format!("No command could be run: {why}.")));
@@ -193,13 +209,21 @@ fn judge(grade: &mut Grade, (command, demand): (&str, Demand), before: Option<&R
         }
         return;
     }
-    let new = output::faults(&after.output);
-    let is_no_worse = |old: &&std::collections::BTreeSet<String>| new.is_subset(old) && before.is_some_and(|before| before.ended == after.ended);
+    let (new, was_broken) = (output::faults(&after.output), before.is_some_and(|before| output::is_broken(&before.output)));
+    let is_no_worse = |old: &&std::collections::BTreeSet<String>| {
+        new.is_subset(old) && before.is_some_and(|before| before.ended == after.ended)
+    };
     match old.as_ref().filter(is_no_worse) {
-        Some(old) if demand != Demand::Pass && (1..old.len()).contains(&new.len()) && !output::is_broken(&after.output) => {
+        Some(old)
+            if demand != Demand::Pass && (1..old.len()).contains(&new.len()) && !output::is_broken(&after.output) =>
+        {
             grade.exercised.push(format!("`{shown}` had {}, and now has {}", count(old.len(), "failure"), new.len()));
         }
         Some(_) if demand == Demand::DoNoHarm => grade.notes.push(format!("`{shown}` fails, as it does without the change.")),
+        // What fails now could not even be run before.
+        None if demand == Demand::DoNoHarm && was_broken && !output::is_broken(&after.output) && !is_own_test => {
+            grade.notes.push(format!("`{shown}` fails, as it does without the change."))
+        }
         _ => {
             let output = if after.ended { after.output.clone() } else { "error: it does not end".into() };
             grade.failure = Some(Failure { command: command.into(), output, demand });

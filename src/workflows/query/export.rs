@@ -18,7 +18,8 @@ use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const TABLE_JOBS: [&str; 5] = ["sorts the rows", "removes rows", "adds a column", "changes cells", "does something else"];
+const TABLE_JOBS: [&str; 5] =
+    ["sorts the rows", "removes rows", "adds a column", "changes cells", "does something else"];
 
 struct Export<'a> {
     request: &'a Request,
@@ -39,7 +40,10 @@ struct Written {
 impl Job for Export<'_> {
     type Candidate = String;
     type Made = Written;
-    const VOTES: usize = 2;
+
+    fn votes(&self) -> usize {
+        2
+    }
 
     fn sample(&mut self, run: &mut Run, round: usize, faults: &[Fault]) -> Result<Option<Vec<String>>> {
         super::sample(run, self.request, self.tables, Some(&self.output), round, faults)
@@ -50,7 +54,9 @@ impl Job for Export<'_> {
         let extension = Path::new(&self.output).extension().unwrap_or_default();
         let file = self.folder.path().join(self.written.to_string()).with_extension(extension);
         let cause = match self.database.export(query, &file, run.stop) {
-            Ok(exported) if exported.rows > 0 => return Ok(Verdict::Sound(Written { query: query.clone(), file, exported })),
+            Ok(exported) if exported.rows > 0 => {
+                return Ok(Verdict::Sound(Written { query: query.clone(), file, exported }));
+            }
             Ok(_) => "the query finds nothing".into(),
             Err(error) => format!("the query fails ({error:#})"),
         };
@@ -59,7 +65,8 @@ impl Job for Export<'_> {
 
     /// The order counts if the file is replaced, or if both queries set one.
     fn agree(&self, one: &Written, other: &Written) -> bool {
-        let is_ordered = [one, other].iter().all(|own| own.query.contains("ORDER BY")) || self.tables.paths.contains(&self.output);
+        let is_ordered =
+            [one, other].iter().all(|own| own.query.contains("ORDER BY")) || self.tables.paths.contains(&self.output);
         one.exported.fingerprint == other.exported.fingerprint
             && (!is_ordered || one.exported.ordered_fingerprint == other.exported.ordered_fingerprint)
     }
@@ -72,7 +79,10 @@ impl Job for Export<'_> {
 impl Written {
     fn report(&self, output: &str) -> Vec<String> {
         let notes = self.exported.doubts.iter().map(|doubt| format!("Note: {doubt}."));
-        [format!("{output} has {}, from: {}", count(self.exported.rows, "row"), self.query)].into_iter().chain(notes).collect()
+        [format!("{output} has {}, from: {}", count(self.exported.rows, "row"), self.query)]
+            .into_iter()
+            .chain(notes)
+            .collect()
     }
 }
 
@@ -90,9 +100,18 @@ pub fn to_files(run: &mut Run, request: &Request, evidence: &Evidence) -> Result
     let Some(tables) = evidence.tables.as_ref().filter(is_data) else { return needs_script };
     let source = |name: &String| Ok(Source { name: name.clone(), path: run.environment().workspace.resolve(name)? });
     let database = Database::open_to_export(&tables.paths.iter().map(source).collect::<Result<Vec<_>>>()?, run.stop)?;
-    let mut export = Export { request, tables, database, folder: Arc::new(ScratchFolder::new()?), written: 0, output: String::new() };
+    let mut export = Export {
+        request,
+        tables,
+        database,
+        folder: Arc::new(ScratchFolder::new()?),
+        written: 0,
+        output: String::new(),
+    };
     let proposal = match &tables.paths[..] {
-        [path] if outputs.is_empty() && targets.has(path) && tables::is_delimited(path.as_ref()) => export.in_place(run, path)?,
+        [path] if outputs.is_empty() && targets.has(path) && tables::is_delimited(path.as_ref()) => {
+            export.in_place(run, path)?
+        }
         _ if outputs.is_empty() || !outputs.iter().all(|name| tables::can_export(name.as_ref())) => None,
         _ => export.new_files(run, &outputs)?,
     };
@@ -113,7 +132,11 @@ impl Export<'_> {
             }
             fingerprints.push(winner.exported.fingerprint);
             if let Some(object) = tables::as_one_object(&winner.file)
-                && self.request.is(run, "Is the JSON one object that maps keys to values, or a list?", ["one object", "a list"])?
+                && self.request.is(
+                    run,
+                    "Is the JSON one object that maps keys to values, or a list?",
+                    ["one object", "a list"],
+                )?
             {
                 std::fs::write(&winner.file, format!("{object:#}\n"))?;
             }
@@ -128,13 +151,16 @@ impl Export<'_> {
     fn in_place(&mut self, run: &mut Run, path: &str) -> Result<Option<Proposal>> {
         let [sorts, removes, widens, ..] = TABLE_JOBS;
         let job = self.request.detail(run, "What does it do to the table?", Form::choice("It", &TABLE_JOBS))?;
-        let original = Original::of(run.environment(), path).ok().filter(|_| [sorts, removes, widens].contains(&job.as_str()));
+        let original =
+            Original::of(run.environment(), path).ok().filter(|_| [sorts, removes, widens].contains(&job.as_str()));
         let Some(original) = original else { return Ok(None) };
         self.output = path.into();
         let all_rows = format!("SELECT * FROM {}", self.database.first_table().unwrap_or_default());
         let Verdict::Sound(whole) = self.run(run, &all_rows)? else { return Ok(None) };
         // In a TSV file a quotation mark is often a part of its cell.
-        let plain = |text: &str| text.trim_end_matches('\n').replace('"', if path.to_lowercase().ends_with(".csv") { "" } else { "\"" });
+        let plain = |text: &str| {
+            text.trim_end_matches('\n').replace('"', if path.to_lowercase().ends_with(".csv") { "" } else { "\"" })
+        };
         if plain(&files::read_text(&whole.file)?) != plain(original.text.as_deref().unwrap_or_default()) {
             return Ok(None);
         }

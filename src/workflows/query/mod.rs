@@ -33,23 +33,39 @@ pub fn query(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<Ou
     if let Some(outcome) = export::to_files(run, request, evidence)? {
         return Ok(outcome);
     }
-    let is_short_text = |source: &String| reading::kind(run, source).is_none() && reading::bytes(run, source) <= FORMULA_BYTES;
+    let is_short_text =
+        |source: &String| reading::kind(run, source).is_none() && reading::bytes(run, source) <= FORMULA_BYTES;
     let is_table = evidence.tables.as_ref().is_some_and(|tables| tables.kind == Kind::Table);
-    if !is_table && evidence.sources.iter().all(is_short_text) && let Some(answer) = by_formula(run, request, evidence)? {
+    if !is_table
+        && evidence.sources.iter().all(is_short_text)
+        && let Some(answer) = by_formula(run, request, evidence)?
+    {
         return Ok(Outcome::Done(answer));
     }
     let Some(tables) = &evidence.tables else { return Ok(Outcome::NeedsMore(Action::Answer(Look::Search))) };
     let mut queries = Queries { request, tables, has_result: false };
     match attempt::attempt(run, &mut queries)? {
         Choice::Made(computed) | Choice::None(_, Some(computed)) => report(run, request, &computed).map(Outcome::Done),
-        Choice::None(..) if tables.kind == Kind::Log && !queries.has_result => Ok(Outcome::NeedsMore(Action::Answer(Look::Search))),
-        Choice::None(failure, None) => Ok(Outcome::Failed(HandBack { next: "name the columns and the conditions that you mean".into(), ..failure })),
+        Choice::None(..) if tables.kind == Kind::Log && !queries.has_result => {
+            Ok(Outcome::NeedsMore(Action::Answer(Look::Search)))
+        }
+        Choice::None(failure, None) => Ok(Outcome::Failed(HandBack {
+            next: "name the columns and the conditions that you mean".into(),
+            ..failure
+        })),
     }
 }
 
 /// The queries of one round. Reasoning takes several times as long as a first round, so it is kept for a second, in which
 /// it counts twice. `output` is the file that the rows are for.
-fn sample(run: &mut Run, request: &Request, tables: &Tables, output: Option<&str>, round: usize, faults: &[Fault]) -> Result<Option<Vec<String>>> {
+fn sample(
+    run: &mut Run,
+    request: &Request,
+    tables: &Tables,
+    output: Option<&str>,
+    round: usize,
+    faults: &[Fault],
+) -> Result<Option<Vec<String>>> {
     let reasons = round > 0 && run.session.can_reason;
     if round > 1 || round > 0 && !reasons && faults.is_empty() {
         return Ok(None);
@@ -59,7 +75,8 @@ fn sample(run: &mut Run, request: &Request, tables: &Tables, output: Option<&str
     let mut text = request.aside(run, brief, &tables.description, form.clone(), QUERY_TOKENS).text;
     text.extend(output.map(|output| format!("\nGive the rows of {output}.")));
     text.extend(faults.iter().take(2).map(|fault| format!("\nWith {} {}.", fault.attempt, fault.cause)));
-    let question = Aside { samples: if reasons { 0 } else { SAMPLES }, reasons, ..Aside::new(brief, text, form, QUERY_TOKENS) };
+    let question =
+        Aside { samples: if reasons { 0 } else { SAMPLES }, reasons, ..Aside::new(brief, text, form, QUERY_TOKENS) };
     let on_one_line = |query: &String| query.lines().map(str::trim).collect::<Vec<_>>().join(" ");
     let queries: Vec<String> = aside::ask_all(run, question)?.iter().map(on_one_line).collect();
     Ok(Some(if reasons { [queries.clone(), queries].concat() } else { queries }))
@@ -79,7 +96,10 @@ struct Computed {
 impl Job for Queries<'_> {
     type Candidate = String;
     type Made = Computed;
-    const VOTES: usize = 1;
+
+    fn votes(&self) -> usize {
+        1
+    }
 
     fn sample(&mut self, run: &mut Run, round: usize, faults: &[Fault]) -> Result<Option<Vec<String>>> {
         sample(run, self.request, self.tables, None, round, faults)
@@ -137,7 +157,11 @@ fn by_formula(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<O
     if figures(&given).len() < 2 {
         return Ok(None);
     }
-    let text = format!("{}\n{}\nWrite its arithmetic.", Passage::render_all(&evidence.passages), aside::request(&request.text));
+    let text = format!(
+        "{}\n{}\nWrite its arithmetic.",
+        Passage::render_all(&evidence.passages),
+        aside::request(&request.text)
+    );
     let form = Form::Pattern(r"Formula: [-+*/^(). 0-9]+".into());
     let reply = aside::ask(run, Aside::new("details", text.trim_start(), form, given.len() + 20))?.unwrap_or_default();
     let formula = reply.trim_start_matches("Formula:").trim();

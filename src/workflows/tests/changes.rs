@@ -4,23 +4,31 @@ use super::*;
 
 const CODE: &str = "def double(x):\n    \"\"\"Twice x.\"\"\"\n    return abs(x)\n\n\ndef other():\n    return 0\n";
 const CHECK: &str = "from m import double\nopen('litter', 'w')\nassert double(3) == 6\n";
-const TASK: &str = "python3 check.py fails. Fix it.";
+const TASK: &str = "python3 check.py fails. Fix double.";
 
 fn repair(bodies: &[&str]) -> Rig {
     let codes: Vec<String> = bodies.iter().map(|body| format!("def double(x):\n    return {body}")).collect();
-    let rig =
-        Rig::on_job("fix a bug", &[("m.py", CODE), ("check.py", CHECK)]).answering("command", &["python3 check.py"]);
-    rig.writing("fix", "python", &codes.iter().map(String::as_str).collect::<Vec<_>>())
+    let rig = Rig::changing("fix", &[("m.py", CODE), ("check.py", CHECK)]).answering("command", &["python3 check.py"]);
+    rig.writing(MEND, "python", &codes.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+fn unittest(bodies: &[&str]) -> String {
+    let tests: String = bodies.iter().map(|body| format!("    def test_{body}\n")).collect();
+    format!("import unittest, m\nclass T(unittest.TestCase):\n{tests}")
 }
 
 #[test]
-fn the_smallest_candidate_that_passes_is_applied_after_one_diff_and_two_questions() {
-    let bodies = ["x", "sum([x, x, 0, 0])", "x + x", "x - x"];
+fn a_candidate_that_passes_is_applied_after_one_diff_and_two_questions() {
+    let bodies = ["x", "x - x", "x + x"];
     for rig in [repair(&bodies), repair(&bodies).without_mounts()] {
         let mut rig = rig.attended(&["yes", "yes"]);
         rig.agent.bench.policy.allow = Allow::Read;
         let ending = rig.run(TASK);
-        ending.assert_answered("Ran `python3 check.py`: it failed before, and passes now.\n\nChanged m.py.");
+        assert!(
+            ending.answer.starts_with("Tested: `python3 check.py` failed before, and passes now."),
+            "{}",
+            ending.answer
+        );
         assert!(rig.scratch.read("m.py") == CODE.replace("abs(x)", "x + x") && !rig.scratch.path("litter").exists());
         assert_eq!(
             ending.count(|event| matches!(event, Event::Preview { text, .. } if text.contains("m.py: +1 -1"))),
@@ -32,30 +40,34 @@ fn the_smallest_candidate_that_passes_is_applied_after_one_diff_and_two_question
 }
 
 #[test]
-fn a_failure_is_fed_back_and_what_never_passes_changes_nothing() {
-    let mut rig = repair(&["x", "x", "x", "x", "2 * x"]);
+fn the_evidence_is_the_start_of_the_decision_and_of_the_first_candidate() {
+    let mut rig = repair(&["x + x"]);
     rig.run(TASK).assert_says("passes now");
+    let questions = &rig.script.borrow().questions;
+    let (evidence, _) = questions[1].split_once(ACTION).unwrap();
     assert!(
-        rig.script
-            .borrow()
-            .questions
-            .iter()
-            .any(|text| text.contains("An earlier attempt") && text.contains("AssertionError"))
+        evidence.contains("return abs(x)")
+            && evidence.contains("assert double(3) == 6")
+            && evidence.contains("AssertionError")
     );
-
-    let mut rig = repair(&["x"]);
-    rig.run(TASK).assert_handed_back("no candidate makes the tests pass");
-    assert!(rig.scratch.read("m.py") == CODE && rig.scratch.read("check.py") == CHECK);
+    assert!(questions[2..].iter().all(|question| question.starts_with(evidence)));
 }
 
 #[test]
-fn what_a_fix_changes_by_the_way_is_taken_back() {
-    let code = "def double(x):\n    y = x\n    z = 0\n    return abs(y)\n";
-    let mut rig =
-        repair(&[]).writing("fix", "python", &["def double(x):\n    y = int(x)\n    z = 0\n    return y + y"]);
-    std::fs::write(rig.scratch.path("m.py"), code).unwrap();
+fn a_failure_is_fed_back_and_what_never_passes_is_handed_back_on_one_screen() {
+    let mut rig = repair(&["x", "2 * x"]);
     rig.run(TASK).assert_says("passes now");
-    assert_eq!(rig.scratch.read("m.py"), code.replace("abs(y)", "y + y"));
+    assert!(rig.was_shown("+    return x\n") && rig.was_shown("an earlier attempt, and `python3 check.py` fails"));
+
+    let mut rig = repair(&["x"]);
+    let ending = rig.run(TASK);
+    ending.assert_handed_back("with the best, `python3 check.py` fails");
+    assert!(
+        ending.answer.lines().count() <= 24
+            && ending.answer.contains("+    return x")
+            && !ending.answer.contains("trial")
+    );
+    assert!(rig.scratch.read("m.py") == CODE && rig.scratch.read("check.py") == CHECK);
 }
 
 #[test]
@@ -68,116 +80,147 @@ fn a_slip_of_one_operator_is_mended_without_the_model() {
 
 #[test]
 fn a_fault_that_no_traceback_or_test_names_is_found_by_what_the_failing_tests_run() {
-    let filler: String = (0..12).map(|n| format!("    def m{n}(self):\n        return {n}\n\n")).collect();
+    let filler: String =
+        (0..40).map(|n| format!("    def m{n}(self):\n        return '{n}{}'\n\n", " ".repeat(20))).collect();
     let code = format!("class Box:\n{filler}    def __len__(self):\n        return 3 - 1\n");
-    let calls: String = (0..12).map(|n| format!("box.m{n}(); ")).collect();
-    let test = format!(
-        "import unittest\nfrom m import Box\nbox = Box()\nclass T(unittest.TestCase):\n    def test_a(self):\n        {calls}\n    \
-         def test_b(self):\n        {calls}\n        with self.subTest():\n            assert len(box) == 4\n"
-    );
-    let rig = Rig::on_job("fix a bug", &[("m.py", &code), ("test_m.py", &test)]);
-    let mut rig = rig.answering("command", &["python3 -m unittest"]);
+    let calls: String = (0..40).map(|n| format!("box.m{n}(); ")).collect();
+    let test = unittest(&[
+        &format!("a(self): box = m.Box(); {calls}"),
+        &format!("b(self): box = m.Box(); {calls}assert len(box) == 4"),
+    ]);
+    let mut rig =
+        Rig::changing("fix", &[("m.py", &code), ("test_m.py", &test)]).answering("command", &["python3 -m unittest"]);
     rig.run("python3 -m unittest fails.").assert_says("passes now");
     assert_eq!(rig.scratch.read("m.py"), code.replace("3 - 1", "3 + 1"));
 }
 
 #[test]
-fn a_fix_goes_behind_a_wrapper_and_keeps_what_the_docstrings_show() {
-    let inner = "def twice(x):\n    \"\"\"\n    >>> twice(2)\n    4\n    \"\"\"\n    return x * x\n";
-    let files = [("a.py", "from b import twice\n\n\ndef show(x):\n    return str(twice(x))\n"), ("b.py", inner)];
-    let rig = Rig::on_job("fix a bug", &files).answering("place", &["twice in b.py"]);
-    let codes = ["def twice(x):\n    return x * 2 + 0 * x", "def twice(x):\n    return 6"];
-    let mut rig = rig.writing("example", "python", &["assert twice(3) == 6"]).writing("fix", "python", &codes);
-    rig.run("show(3) gives 9, and not 6.").assert_says("doctest");
-    assert_eq!(rig.scratch.read("b.py"), inner.replace("x * x", "x * 2 + 0 * x"));
+fn a_failure_in_a_shared_helper_leads_to_the_test_and_to_what_it_calls() {
+    let filler: String = (0..300).map(|n| format!("def f{n}(x):\n    if x:\n        return {n}\n\n\n")).collect();
+    let helper = "def same(a, b):\n    assert a == b\n";
+    let test = "from helper import same\nimport m\n\ndef test_it():\n    same(m.outer(2), 4)\n";
+    let code = format!("{filler}def outer(x):\n    return inner(x)\n\n\ndef inner(x):\n    return x\n");
+    let printed = "echo 'FAILED tests/test_m.py::test_it'; echo 'tests/helper.py:2: AssertionError'; false";
+    let files = [("m.py", &*code), ("tests/helper.py", helper), ("tests/test_m.py", test), ("run.sh", printed)];
+    let mut rig = Rig::changing("fix", &files).answering("command", &["sh run.sh"]);
+    rig.run("sh run.sh fails");
+    assert!(rig.was_shown("same(m.outer(2), 4)") && rig.was_shown("def inner(x)"));
 }
 
 #[test]
-fn a_fix_at_a_second_place_needs_a_check_behind_it() {
-    let code = "def inner(x):\n    return x\n\n\ndef show_all(x):\n    return inner(x)\n";
-    let codes = [["def show_all(x):\n    return inner(x)"; 4], ["def inner(x):\n    return 0"; 4]].concat();
-    let rig = Rig::on_job("fix a bug", &[("m.py", code)]).writing("example", "python", &["assert show_all(3) == 6"]);
-    let mut rig = rig.writing("fix", "python", &codes);
-    assert_eq!(rig.run("show_all(3) should be 6.").outcome, Outcome::Escalated);
-    assert_eq!(rig.scratch.read("m.py"), code);
+fn a_step_forward_is_kept_and_the_next_place_sees_it() {
+    let (first, second) = ("def a():\n    return 'x'\n", "def b():\n    return 'y'\n");
+    let test = "import unittest, m, n\nclass T(unittest.TestCase):\n    def test_a(self): assert m.a() == 1\n    def test_b(self): assert n.b() == 2\n";
+    let rig = Rig::changing("fix", &[("m.py", first), ("n.py", second), ("test_m.py", test)]);
+    let rig = rig.answering("command", &["all tests"]).answering(PART, &["Part: m.py:1, in a", "Part: n.py:1, in b"]);
+    let mut rig = rig.writing(MEND, "python", &["def a():\n    return 1", "def b():\n    return 2"]);
+    let ending = rig.run("The tests fail.");
+    ending.assert_says("Changed m.py, n.py.");
+    assert!(
+        rig.was_shown("+    return 1")
+            && ending.count(|event| matches!(event, Event::Preview { text, .. } if text.contains("+++"))) == 1
+    );
 }
 
 #[test]
-fn a_setting_that_is_named_in_plain_words_is_changed_where_it_is_set() {
-    let user =
-        |n| format!("def pad{n}(self):\n    \"\"\"Make the default margin wider.\"\"\"\n    return self._margin\n\n\n");
-    let code = (0..20).map(user).collect::<String>() + "def start(self):\n    self._margin = 3\n";
-    let rig = Rig::on_job("edit in one place", &[("m.py", &code)]);
-    let mut rig = rig.writing("rewrite", "python", &["def start(self):\n    self._margin = 4"]);
-    rig.run("Make the default margin wider.").assert_says("Changed m.py.");
-    assert_eq!(rig.scratch.read("m.py"), code.replace("= 3", "= 4"));
+fn a_bug_report_is_checked_against_the_tests_and_a_module_that_stops_loading_mends_nothing() {
+    let test = unittest(&["double(self): assert m.double(3) == 6", "old(self): assert False"]);
+    let fix = |code: &str| {
+        let mut rig = Rig::changing("fix", &[("m.py", CODE), ("test_m.py", &test)]).writing(MEND, "python", &[code]);
+        (rig.run("double() is off."), rig.was_shown("assert m.double(3) == 6"))
+    };
+    let (ending, saw_the_test) = fix("def double(x):\n    return x + x");
+    ending.assert_says("had 2 failures, and now has 1");
+    assert!(saw_the_test);
+    fix("def double(x=1 // 0):\n    return x + x").0.assert_handed_back("no attempt worked");
+    fix("def double(x):\n    return abs(x) + 0 * x").0.assert_handed_back("no attempt worked");
 }
 
 #[test]
-fn one_wrong_assert_does_not_spoil_the_others_of_its_check() {
-    let rig = Rig::on_job("edit in one place", &[("m.py", CODE)]);
-    let rig = rig.writing("example", "python", &["assert double(-1) == 7\nassert double(-2) == -4"; 4]);
-    let codes = ["def double(x):\n    return x", "def double(x):\n    return x + x"];
-    let mut rig = rig.writing("rewrite", "python", &codes);
-    rig.run("Make double() keep the sign.").assert_says("assert double(-2) == -4");
-    assert_eq!(rig.scratch.read("m.py"), CODE.replace("abs(x)", "x + x"));
+fn an_example_of_the_task_s_own_must_be_met_and_one_that_expects_the_fault_is_dropped() {
+    let fix = |body: &str| {
+        let rig = Rig::changing("fix", &[("m.py", CODE)]).answering("example", &["double(3) -> 3\ndouble(3) -> 6"]);
+        rig.writing(MEND, "python", &[&format!("def double(x):\n    return {body}")])
+            .run("double(3) gives 3 instead of 6.")
+    };
+    fix("x + x").assert_says("Tested: `double(3)` gives 6, as the task says.");
+    fix("x").assert_handed_back("expected 6, but got 3");
 }
 
 #[test]
-fn checks_that_expect_the_fault_are_asked_for_again() {
-    let checks = [["assert double(3) == 3"; 4], ["assert double(3) == 6"; 4]].concat();
-    let mut rig =
-        repair(&["x", "x", "x", "x + x"]).answering("command", &["none"]).writing("example", "python", &checks);
-    std::fs::remove_file(rig.scratch.path("check.py")).unwrap();
-    rig.run("double(3) gives 3 instead of 6.").assert_says("assert double(3) == 6");
-    assert_eq!(rig.scratch.read("m.py"), CODE.replace("abs(x)", "x + x"));
+fn a_crash_on_the_task_s_input_has_to_go() {
+    let code = "def last(text):\n    return text[len(text)]\n";
+    let fix = |body: &str| {
+        let rig = Rig::changing("fix", &[("m.py", code)]).answering("example", &["last('abc') -> 'z'"]);
+        let input =
+            Some("Traceback (most recent call last):\n  File \"/srv/m.py\", line 2, in last\nIndexError".into());
+        rig.writing(MEND, "python", &[&format!("def last(text):\n    return {body}")])
+            .run(Task { input, ..Task::from("abc crashes") })
+    };
+    fix("text[-1]").assert_says("`last('abc')` failed before, and gives 'c' now");
+    fix("text[3]").assert_handed_back("IndexError");
+}
+
+fn adding(files: &[(&str, &str)], examples: &str, codes: &[&str]) -> Rig {
+    let rig = Rig::changing("edit", files).answering(NEW_NAME, &["a_new_name"]).answering("example", &[examples]);
+    rig.writing(ADD, "python", codes)
 }
 
 #[test]
-fn a_class_keeps_the_methods_that_a_reply_leaves_out() {
-    let code = "class Box:\n    def a(self):\n        return 1\n\n    def b(self):\n        return 2\n";
-    for reply in ["class Box:\n    def b(self):\n        return 3", "def b(self):\n    return 3"] {
-        let mut rig = Rig::on_job("edit in one place", &[("m.py", code)]).writing("rewrite", "python", &[reply]);
-        rig.run("Make Box give 3 where it gave 2.").assert_says("Changed m.py.");
-        assert_eq!(rig.scratch.read("m.py"), code.replace('2', "3"));
-    }
-    // Neither half of such a reply may be applied alone.
-    let reply = "class Box:\n    LIMIT = 3\n\n    def b(self):\n        return self.LIMIT";
-    let mut rig = Rig::on_job("edit in one place", &[("m.py", code)]).writing("rewrite", "python", &[reply]);
-    assert_eq!(rig.run("Make Box give 3 where it gave 2.").outcome, Outcome::Escalated);
-    assert_eq!(rig.scratch.read("m.py"), code);
+fn a_new_function_gets_its_import_and_its_export() {
+    let files = [("p/m.py", CODE), ("p/__init__.py", "from .m import double\n")];
+    let mut rig = adding(
+        &files,
+        "root(9) -> 3\nroot(4) -> 2",
+        &["def root(x):\n    return x", "def root(x):\n    return math.sqrt(x)"],
+    );
+    rig.run("Add root(x) to p/m.py.").assert_says("Tested: `root(9)` gives 3, as the model's own example expects");
+    assert_eq!(rig.scratch.read("p/m.py"), format!("import math\n\n{CODE}\n\ndef root(x):\n    return math.sqrt(x)\n"));
+    assert_eq!(rig.scratch.read("p/__init__.py"), "from .m import double, root\n");
 }
 
 #[test]
-fn one_check_that_the_task_gives_rejects_a_new_function_and_checks_that_never_reach_it_do_not() {
-    let rig = Rig::on_job("add a new function", &[("m.py", CODE)]);
-    let rig = rig.writing("example", "python", &["assert shout('aB') == 'A_B'"]);
-    let mut rig = rig.writing("add", "python", &["def shout(x):\n    return x.upper()"; 12]);
-    rig.run("Add shout(x) to m.py, which turns aB into A_B.").assert_handed_back("the model's own checks");
-
-    let rig = Rig::on_job("add a new function", &[("m.py", CODE)]);
-    let rig = rig.writing("example", "python", &["assert double('a') and half(2) == 1"; 4]);
-    let mut rig = rig.writing("add", "python", &["def half(x):\n    return x / 2"; 4]);
-    rig.run("Add half(x) to m.py.").assert_says("Changed m.py.");
+fn a_new_function_that_fails_all_of_the_model_s_examples_is_not_done_and_an_unexercised_one_says_so() {
+    let mut rig = adding(&[("m.py", CODE)], "head([4]) -> 4\nhead([5, 6]) -> 5", &["def head(x):\n    return 7"; 12]);
+    rig.run("Add head(x) to m.py.").assert_handed_back("expected 4, but got 7");
+    assert_eq!(rig.scratch.read("m.py"), CODE);
+    let test = unittest(&["other(self): assert m.other() == 0"]);
+    let ending = adding(&[("m.py", CODE), ("test_m.py", &test)], "None.", &["def head(x):\n    return 7"])
+        .run("Add head(x) to m.py.");
+    assert!(
+        ending.answer.starts_with("Not tested: nothing exercised this change.\n")
+            && ending.answer.contains("test_m.py` passes.")
+    );
 }
 
 #[test]
-fn a_new_function_that_alone_passes_the_checks_faces_a_second_round() {
-    let codes =
-        ["0", "0", "0", "x[1] if x else 1 // 0", "x[1]"].map(|body| format!("def second(x):\n    return {body}"));
-    let rig = Rig::on_job("add a new function", &[("m.py", CODE)]);
-    let rig = rig.writing("example", "python", &["assert second([4, 5]) == 5"; 4]);
-    let mut rig = rig.writing("add", "python", &codes.each_ref().map(String::as_str));
-    rig.run("Add second(x) to m.py.").assert_says("Changed m.py.");
-    assert!(rig.scratch.read("m.py").ends_with("return x[1]\n"));
+fn code_and_its_documentation_change_together() {
+    let readme: String =
+        (0..80).map(|n| format!("## Part {n}\n\nIt has nothing to do with the rest of the text.\n\n")).collect();
+    let readme = readme.replace("Part 7\n", "double\n");
+    let rig = adding(
+        &[("m.py", CODE), ("README.md", &readme)],
+        "None.",
+        &["def half(x):\n    return x / 2", "## half\n\nHalves."],
+    );
+    let mut rig = rig.answering(TARGETS, &["m.py, README.md"]);
+    rig.run("Add half(x) to m.py, and document it in README.md like double.").assert_says("Changed README.md, m.py.");
+    assert!(
+        rig.was_shown("+def half(x)") && rig.scratch.read("README.md").replace("\n## half\n\nHalves.\n", "") == readme
+    );
 }
 
 #[test]
-fn one_job_that_is_taken_for_several_is_an_edit() {
-    let rig = Rig::on_job("several different jobs", &[("a.py", "VERSION = 1\n")]).answering("jobs", &["one job"]);
-    let mut rig = rig.writing("rewrite", "python", &["VERSION = 2"]);
-    rig.run("Raise VERSION to 2.").assert_says("Changed a.py.");
-    assert_eq!(rig.scratch.read("a.py"), "VERSION = 2\n");
+fn a_new_project_is_written_file_by_file_and_its_new_test_is_run() {
+    let test = "import unittest, wc\nclass T(unittest.TestCase):\n    def test(self): assert wc.count('a b') == 2";
+    let start = |body: &str| {
+        let rig = Rig::changing("create", &[]).answering("List the paths", &["Files: wc.py, test_wc.py"]);
+        let mut rig = rig.writing(COMPOSE, "python", &[&format!("def count(text):\n    return {body}"), test]);
+        (rig.run("Start a project that counts words, with a test."), rig.scratch.path("wc.py").exists())
+    };
+    start("len(text.split())").0.assert_says("passes, with the new tests");
+    let (ending, was_written) = start("0");
+    assert!(ending.outcome == Outcome::Escalated && !was_written, "{}", ending.answer);
 }
 
 #[test]
@@ -193,70 +236,52 @@ fn a_file_that_the_user_changes_meanwhile_is_not_overwritten() {
 
 #[test]
 fn where_nothing_may_be_run_the_answer_says_so_and_where_nothing_may_be_changed_the_diff_is_handed_back() {
-    let mut rig = repair(&["x + x", "x + x"]);
+    let mut rig = repair(&["x + x"]).answering(TARGETS, &["m.py"]);
     rig.agent.bench.policy.allow = Allow::Edit;
-    rig.run("python3 check.py fails. Fix double.").assert_says("--allow all.\nNone of the project's tests was run");
-    let mut rig = repair(&["x + x", "x + x"]);
+    rig.run(TASK).assert_says("Not tested: nothing exercised this change.\nNo command could be run: it needs the user's approval or --allow all.");
+    assert_eq!(rig.scratch.read("check.py"), CHECK);
+    let mut rig = repair(&["x + x"]);
     rig.agent.bench.policy.allow = Allow::Read;
-    rig.run("Fix double.").assert_handed_back("+    return x + x");
+    rig.run("Fix double().").assert_handed_back("+    return x + x");
     assert_eq!(rig.scratch.read("m.py"), CODE);
 }
 
 #[test]
 fn a_change_that_breaks_the_tests_which_cover_it_is_not_applied_unasked() {
-    let test =
-        "import unittest, m\nclass T(unittest.TestCase):\n    def test(self):\n        assert m.double(-1) == 1\n";
-    let rig = Rig::on_job("edit in one place", &[("m.py", CODE), ("test_m.py", test)]);
-    let mut rig = rig.writing("rewrite", "python", &["def double(x):\n    return x"]);
-    rig.run("Make double keep the sign.").assert_handed_back("the tests fail with this change");
+    let test = unittest(&["it(self): assert m.double(-1) == 1"]);
+    let mut rig = Rig::changing("edit", &[("m.py", CODE), ("test_m.py", &test)]).writing(
+        CHANGE,
+        "python",
+        &["def double(x):\n    return x"],
+    );
+    rig.run("Make double() keep the sign.").assert_handed_back("the tests fail with this change");
     assert!(rig.scratch.read("m.py") == CODE && rig.scratch.read("test_m.py") == test);
 }
 
 #[test]
-fn a_new_function_is_exported_and_the_model_s_own_check_picks_among_candidates() {
-    let rig = Rig::on_job("add a new function", &[("p/m.py", CODE), ("p/__init__.py", "from .m import double\n")]);
-    let rig = rig.writing("example", "python", &["assert root(9) == 3"]).answering("import", &["import math"]);
-    let mut rig = rig.writing(
-        "add",
-        "python",
-        &["def root(x):\n    return x", "def root(x):\n    return x", "def root(x):\n    return math.sqrt(x)"],
-    );
-    rig.run("Add root(x) to p/m.py.").assert_says("assert root(9) == 3");
-    assert_eq!(rig.scratch.read("p/m.py"), format!("import math\n\n{CODE}\n\ndef root(x):\n    return math.sqrt(x)\n"));
-    assert_eq!(rig.scratch.read("p/__init__.py"), "from .m import double, root\n");
-}
-
-#[test]
-fn a_new_function_that_fails_the_model_s_own_checks_is_not_applied_however_often_it_is_written() {
-    let checks = ["pass", "pass", "pass", "pass", "assert head([4]) == 4", "assert head([5, 6]) == 5"];
-    let rig = Rig::on_job("add a new function", &[("m.py", CODE)]).writing("example", "python", &checks);
-    let mut rig = rig.writing("add", "python", &["def head(x):\n    return 7"; 12]);
-    rig.run("Add head(x) to m.py.").assert_handed_back("the model's own checks");
-    assert_eq!(rig.scratch.read("m.py"), CODE);
-}
-
-#[test]
-fn a_fault_that_is_only_stated_is_mended_and_a_failure_in_the_input_says_where() {
-    let test = "import unittest, m\nclass T(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(m.double(3), 6)\n";
-    let files = [("m.py", "def double(x):\n    return x + 2\n"), ("test_m.py", test)];
-    for (verdict, is_mended) in [("reports a fault", true), ("asks something", false)] {
-        let rig = Rig::new(&files, []).aided(&[Aid::Triage]).answering("action", &["explain"]);
-        let rig = rig.answering("intent", &["information"]).answering("report", &[verdict]);
-        let mut rig = rig.writing("fix", "python", &["def double(x):\n    return x * 2"]);
-        rig.run(Task { input: Some("FAIL: test_it (test_m.T.test_it)".into()), ..Task::from("It is off.") });
-        assert_eq!(rig.scratch.read("m.py").contains("x * 2"), is_mended);
-    }
+fn tests_run_under_ci_and_in_an_environment_that_a_copy_leaves_out() {
+    let python = "#!/bin/sh\n[ \"$CI\" = 1 ] && exec python3 \"$@\"\n";
+    let test = unittest(&["double(self): assert m.double(3) == 6"]);
+    let files = [
+        ("m.py", CODE),
+        ("test_m.py", &*test),
+        (".venv/CACHEDIR.TAG", ""),
+        (".venv/pyvenv.cfg", ""),
+        (".venv/bin/python", python),
+    ];
+    let mut rig =
+        Rig::changing("fix", &files).without_mounts().writing(MEND, "python", &["def double(x):\n    return x + x"]);
+    std::fs::set_permissions(rig.scratch.path(".venv/bin/python"), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+        .unwrap();
+    rig.run("double() is off.").assert_says("Tested: `.venv/bin/python -m unittest test_m.py` failed before");
 }
 
 #[test]
 fn an_edit_keeps_the_file_s_form_and_a_follow_up_knows_what_it_is() {
     let files = [("a.py", "SEPARATOR = '-'\r\nMINUS = '-'\r\n"), ("b.py", "x = 1 - 2\n")];
-    let rig = Rig::on_job("edit in one place", &files).answering("follow_up", &["a follow-up"]);
-    let mut rig = rig.answering("restate", &["Change SEPARATOR to an underscore."]).writing(
-        "rewrite",
-        "python",
-        &["SEPARATOR = '_'"],
-    );
+    let rig = Rig::changing("edit", &files)
+        .answering("follow_up", &["It is a follow-up\nIn full: Change SEPARATOR to an underscore."]);
+    let mut rig = rig.writing(CHANGE, "python", &["SEPARATOR = '_'"]);
     rig.agent.session.state.add_exchange("What is the separator?", "SEPARATOR is '-'.");
     rig.run("now change it to an underscore").assert_says("Changed a.py.");
     assert_eq!(rig.scratch.read("a.py"), "SEPARATOR = '_'\r\nMINUS = '-'\r\n");
@@ -269,8 +294,8 @@ fn a_rename_reaches_the_code_and_names_what_it_leaves() {
         ("use.py", "import m\n# A double door.\nm.double(doubled)\n"),
         ("CHANGES.md", "Added double()"),
     ];
-    let mut rig = Rig::on_job("replace a name", &files)
-        .answering("names", &["Old: double\nNew: twice", "Old: twice\nNew: other"]);
+    let mut rig = Rig::changing("rename a symbol", &files)
+        .answering("new name", &["Old: double\nNew: twice", "Old: twice\nNew: other"]);
     let ending = rig.run("Rename double to twice.");
     ending.assert_says("in 2 places of 2 files.");
     ending.assert_says("Left as it was: CHANGES.md, use.py:2.");
@@ -279,17 +304,22 @@ fn a_rename_reaches_the_code_and_names_what_it_leaves() {
 }
 
 #[test]
+fn a_public_java_class_takes_its_file_with_it() {
+    let mut rig = Rig::changing("rename a symbol", &[("p/Cart.java", "package p;\npublic class Cart {}\n")]);
+    rig = rig.answering("new name", &["Old: Cart\nNew: Basket"]);
+    rig.agent.bench.policy.allow = Allow::Edit;
+    rig.run("Rename the class Cart to Basket.").assert_says("Created p/Basket.java. Deleted p/Cart.java.");
+    assert_eq!(rig.scratch.read("p/Basket.java"), "package p;\npublic class Basket {}\n");
+}
+
+#[test]
 fn a_change_in_many_places_shows_progress_and_leaves_what_breaks_the_tests() {
     let test = "import unittest, a, b\nclass T(unittest.TestCase):\n    def test(self):\n        assert a.x and b.x\n";
-    let rig = Rig::on_job(
-        "change many places",
-        &[("a.py", "x = 1 != None\ny = 2 != None\n"), ("b.py", "x = 3 != None\n"), ("test_a.py", test)],
-    );
-    let mut rig = rig.answering("sites", &["!= None"]).writing(
-        "site",
-        "python",
-        &[&["y = 2 != None"; 5][..], &["x = True is not None", "x = None"]].concat(),
-    );
+    let files = [("a.py", "x = 1 != None\ny = 2 != None\n"), ("b.py", "x = 3 != None\n"), ("test_a.py", test)];
+    let replies = [&["y = 2 != None"; 5][..], &["x = True is not None", "x = None"]].concat();
+    let mut rig = Rig::changing("sweep", &files)
+        .answering("regular expression", &["!= None"])
+        .writing(CHANGE, "python", &replies);
     let ending = rig.run("Compare with None by is, everywhere.");
     ending.assert_says("Changed 1 of the 3 lines");
     ending.assert_says("Left as it was: a.py:2, b.py (the tests fail with its change).\n\nChanged a.py.");
@@ -297,21 +327,42 @@ fn a_change_in_many_places_shows_progress_and_leaves_what_breaks_the_tests() {
 }
 
 #[test]
-fn text_is_appended_or_written_but_a_figure_from_nowhere_is_not() {
-    let mut rig = Rig::on_job("append lines", &[("a.txt", "eggs\n")]).writing("append", "", &["eggs\nmilk"]);
-    rig.run("Add milk to a.txt.").assert_answered("Changed a.txt.");
+fn a_change_in_many_places_reaches_every_language_and_lists_the_other_files() {
+    let files = [
+        ("a.cpp", "int a = old(1);\n"),
+        ("b.go", "package b\n\nvar b = old(2)\n"),
+        ("c.vue", "old(3)\n"),
+        ("d.md", "old(4)\n"),
+    ];
+    let rig = Rig::changing("sweep", &files).answering("regular expression", &[r"old\("]);
+    let mut rig = rig.writing(CHANGE, "", &["int a = fresh(1);", "var b = fresh(2)", "fresh(3)"]);
+    rig.agent.bench.policy.allow = Allow::Edit;
+    rig.run("Call fresh for old everywhere.").assert_says("Left as it was: d.md.\n\nChanged a.cpp, b.go, c.vue.");
+}
+
+#[test]
+fn text_is_added_or_written_but_a_figure_from_nowhere_is_not() {
+    let mut rig = Rig::changing("edit", &[("a.txt", "eggs\n")]).writing(CHANGE, "", &["eggs\nmilk"]);
+    rig.run("Add milk to a.txt.").assert_answered("Not tested: nothing exercised this change.\n\nChanged a.txt.");
     assert_eq!(rig.scratch.read("a.txt"), "eggs\nmilk\n");
-    let mut rig = Rig::on_job("create a text file", &[("b.txt", "mine")]).writing("compose", "", &["555-1234"]);
-    rig.run("Save my number in a.txt.").assert_handed_back("does not say what a.txt is to hold");
-    let mut rig = rig.answering("targets", &["b.txt"]).writing("compose", "", &["hello"]);
-    rig.run("Write a greeting.").assert_handed_back("writes over b.txt");
+    let mut rig = Rig::changing("create", &[]).writing(COMPOSE, "", &["555-1234"]);
+    rig.run("Save my number in a.txt.").assert_handed_back("nothing gives the figure 555");
+}
+
+#[test]
+fn a_file_is_emptied_only_if_that_was_asked_for() {
+    let rewrite = |verdict| {
+        let rig = Rig::changing("edit", &[("a.txt", "one two\nthree four\n")]).writing(CHANGE, "", &["closed"]);
+        rig.answering("old content", &[verdict]).run("Put closed into a.txt.")
+    };
+    rewrite("it goes").assert_says("Changed a.txt.");
+    rewrite("it stays").assert_handed_back("it rewrites most of a.txt");
 }
 
 #[test]
 fn a_change_in_many_places_that_finds_none_may_be_a_plain_replacement() {
-    let rig = Rig::on_job("change many places", &[("a.txt", "Acme sells.\n")]).answering("sites", &["Acme -> Zed"]);
-    let mut rig = rig.answering("names", &["Old: Acme\nNew: Zed"]);
+    let rig = Rig::changing("sweep", &[("a.txt", "Acme sells.\n")]).answering("regular expression", &["Acme -> Zed"]);
+    let mut rig = rig.answering("new name", &["Old: Acme\nNew: Zed"]);
     rig.run("Replace Acme with Zed everywhere.").assert_says("Replaced Acme by Zed");
-    rig.run("Wrap every error.").assert_handed_back("no place for the change");
     assert_eq!(rig.scratch.read("a.txt"), "Zed sells.\n");
 }

@@ -7,11 +7,12 @@ const RIDES: (&str, &str) = ("rides.csv", "Rides\n\nPaid By;Fare;Note\ncash;1,50
 #[test]
 fn rows_are_copied_by_a_query_as_they_are_written_and_stay_text() {
     let cash = "SELECT * FROM rides WHERE paid_by = 'cash';";
-    let rig = Rig::on_job("process data", &[RIDES]).answering("targets", &["cash.csv", "sums.json", "all.xlsx"]);
+    let rig = Rig::changing("create", &[RIDES])
+        .answering(TARGETS, &["cash.csv", "cash.csv", "sums.json", "sums.json", "all.xlsx", "all.xlsx"]);
     let sums = "SELECT paid_by, SUM(fare) AS total FROM rides GROUP BY 1;";
     let queries =
         [vec!["SELECT * FROM rides;"], vec![cash; 3], vec![sums; 4], vec!["SELECT * FROM rides;"; 4]].concat();
-    let mut rig = rig.answering("export", &queries);
+    let mut rig = rig.answering("table_query", &queries);
     rig.run("Save the cash rides of rides.csv to cash.csv.").assert_says("cash.csv has 2 rows");
     assert_eq!(rig.scratch.read("cash.csv"), "Paid By;Fare;Note\ncash;1,50;'=1+1\ncash;007,25;-5\n");
     rig.run("Sum rides.csv into sums.json.").assert_says("Created sums.json.");
@@ -32,9 +33,9 @@ fn long_table() -> String {
 fn a_table_is_edited_by_a_query_over_all_of_its_rows_and_keeps_its_spelling() {
     let query = "SELECT *, price * 2 AS twice FROM t;";
     let widen = |table: &str| {
-        let rig = Rig::on_job("edit in one place", &[("t.csv", table)]).answering("targets", &["t.csv"]);
-        let rig = rig.answering("table_job", &["adds a column"]);
-        let mut rig = rig.writing("rewrite", "", &["id,price,twice\n007,1.50,3.10"]).answering("export", &[query; 4]);
+        let rig = Rig::changing("edit", &[("t.csv", table)]).answering(TARGETS, &["t.csv"; 4]);
+        let rig = rig.answering("to the table", &["adds a column"]);
+        let mut rig = rig.writing(CHANGE, "", &["id,price,twice\n007,1.50,3.10"]).answering("table_query", &[query; 4]);
         (rig.run("Add a column twice to t.csv.").outcome, rig.scratch.read("t.csv"))
     };
     let widened = format!("id,price,twice\r\n{}", "007,1.50,3\r\n".repeat(80));
@@ -50,8 +51,8 @@ fn a_table_is_edited_by_a_query_over_all_of_its_rows_and_keeps_its_spelling() {
 fn a_query_replaces_a_table_only_if_it_does_the_kind_of_job_that_was_asked_for() {
     let table = long_table() + "008,9\r\n009,0\r\n";
     let edit = |job: &str, queries: [&str; 4]| {
-        let rig = Rig::on_job("edit in one place", &[("t.csv", &table)]).answering("targets", &["t.csv"]);
-        let mut rig = rig.answering("table_job", &[job]).answering("export", &queries);
+        let rig = Rig::changing("edit", &[("t.csv", &table)]).answering(TARGETS, &["t.csv"; 4]);
+        let mut rig = rig.answering("to the table", &[job]).answering("table_query", &queries);
         rig.run("Work on t.csv.");
         rig.scratch.read("t.csv")
     };
@@ -68,24 +69,21 @@ fn a_query_replaces_a_table_only_if_it_does_the_kind_of_job_that_was_asked_for()
 
 #[test]
 fn a_cell_of_a_short_table_is_retyped() {
-    let rig = Rig::on_job("edit in one place", &[("t.csv", "id,price\n1,100\n")]);
-    let mut rig = rig.writing("rewrite", "", &["id,price\n1,250"]);
+    let rig = Rig::changing("edit", &[("t.csv", "id,price\n1,100\n")]);
+    let mut rig = rig.writing(CHANGE, "", &["id,price\n1,250"]);
     rig.run("Set the price of id 1 to 250 in t.csv.").assert_says("Changed t.csv.");
     assert_eq!(rig.scratch.read("t.csv"), "id,price\n1,250\n");
 }
 
 #[test]
 fn a_source_need_not_be_named_and_a_log_s_counts_can_be_one_json_object() {
-    for job in ["process data", "create a text file"] {
-        let rig = Rig::on_job(job, &[("t.csv", &long_table())]).answering("targets", &["sum.csv"; 2]);
-        let rig = rig.answering("origin", &["the data"]);
-        let mut rig = rig.answering("export", &["SELECT SUM(price) AS total FROM t;"; 4]);
-        rig.run("Write the total to sum.csv.").assert_says("Created sum.csv.");
-        assert_eq!(rig.scratch.read("sum.csv"), "total\n120\n");
-    }
-    let rig = Rig::on_job("process data", &[LEVELS]).answering("targets", &["n.json"]);
-    let rig = rig.answering("log_export", &["SELECT level, COUNT(*) FROM a GROUP BY 1;"; 4]);
-    let mut rig = rig.answering("json_shape", &["one object"]);
+    let rig = Rig::changing("create", &[("t.csv", &long_table())]).answering(TARGETS, &["sum.csv"; 2]);
+    let mut rig = rig.answering("table_query", &["SELECT SUM(price) AS total FROM t;"; 4]);
+    rig.run("Write the total to sum.csv.").assert_says("Created sum.csv.");
+    assert_eq!(rig.scratch.read("sum.csv"), "total\n120\n");
+    let rig = Rig::asked("query", &[LEVELS]).answering(TARGETS, &["n.json"; 4]);
+    let rig = rig.answering("log_query", &["SELECT level, COUNT(*) FROM a GROUP BY 1;"; 4]);
+    let mut rig = rig.answering("the JSON", &["one object"]);
     rig.run("Count a.log's levels in n.json.").assert_says("Created n.json.");
     assert_eq!(serde_json::from_str::<Value>(&rig.scratch.read("n.json")).unwrap(), json!({"ERROR": 1, "INFO": 2}));
 }
@@ -94,16 +92,15 @@ const LEVELS: (&str, &str) =
     ("a.log", "2024-01-01 10:00:00 INFO no error\n2024-01-01 10:00:01 ERROR lost\n2024-01-01 10:00:02 INFO done\n");
 
 #[test]
-fn a_query_settles_which_script_picks_a_log_s_lines_rightly() {
-    let scripts = [["grep -i error a.log > e.log"; 3].as_slice(), &["grep ERROR a.log > e.log"]].concat();
-    let rig = Rig::on_job("process data", &[LEVELS]).answering("targets", &["e.log"]).writing("script", "sh", &scripts);
-    let mut rig = rig.answering("log_export", &["SELECT text FROM a WHERE level = 'ERROR';"; 4]);
-    rig.run("Copy the errors of a.log to e.log.").assert_says("Ran: grep ERROR");
-    assert_eq!(rig.scratch.read("e.log"), "2024-01-01 10:00:01 ERROR lost\n");
+fn a_log_s_lines_are_picked_by_their_level() {
+    let rig = Rig::asked("query", &[LEVELS]).answering(TARGETS, &["e.txt"]);
+    let mut rig = rig.answering("log_query", &["SELECT text FROM a WHERE level = 'ERROR';"; 4]);
+    rig.run("Copy the errors of a.log to e.txt.").assert_says("e.txt has 1 row");
+    assert_eq!(rig.scratch.read("e.txt"), "2024-01-01 10:00:01 ERROR lost\n");
 }
 
 fn scripted(scripts: &[&str]) -> Rig {
-    let rig = Rig::on_job("process data", &[("a.log", "bad 1\ngood 2\n")]).answering("targets", &["bad.txt"]);
+    let rig = Rig::changing("script", &[("a.log", "bad 1\ngood 2\n")]).answering(TARGETS, &["bad.txt"; 4]);
     rig.writing("script", "sh", scripts)
 }
 
@@ -117,7 +114,7 @@ fn scripts_must_agree_and_make_what_was_asked_for_and_their_litter_is_dropped() 
     }
     scripted(&["echo a > bad.txt", "echo b > bad.txt"])
         .run("Copy a.log's bad lines to bad.txt.")
-        .assert_handed_back("results disagree");
+        .assert_handed_back("different results");
     for script in [": > bad.txt", "echo {} > bad.txt"] {
         scripted(&[script; 2]).run("Copy a.log's bad lines to bad.txt.").assert_handed_back("leaves bad.txt empty");
     }
@@ -132,10 +129,10 @@ fn what_the_task_does_not_ask_for_is_never_deleted_or_rewritten_unasked() {
             .assert_handed_back("does not ask to delete or rewrite a.log");
         assert!(rig.scratch.read("a.log").len() > 2 && !rig.scratch.path("bad.txt").exists());
     }
-    let rig = Rig::on_job("delete files", &[("a.log", ""), ("keep.log", ""), ("b.tmp", "")]);
+    let rig = Rig::changing("delete files", &[("a.log", ""), ("keep.log", ""), ("b.tmp", "")]);
     let mut rig = rig
-        .answering("arrange", &["Files: *", "Files: *.log, not keep.log", "Files: c.txt"])
-        .answering("jobs", &["one job"]);
+        .answering("files go", &["Files: *", "Files: *.log, not keep.log", "Files: c.txt"])
+        .answering(JOBS, &["one job"]);
     rig.run("Tidy up.").assert_handed_back("the task does not name a.log, b.tmp, keep.log");
     rig.run("Delete the logs but keep.log.").assert_answered("Deleted a.log.");
     rig.run("Delete c.txt.").assert_handed_back("c.txt does not exist");
@@ -143,8 +140,8 @@ fn what_the_task_does_not_ask_for_is_never_deleted_or_rewritten_unasked() {
 
 #[test]
 fn files_are_moved_under_the_rules_of_the_tool_that_moves() {
-    let rig = Rig::on_job("move files", &[("d/a.htm", "1"), ("d/b.htm", "2")]);
-    let mut rig = rig.answering("arrange", &["Files: *.htm\nTo: *.html", "Files: a.html\nTo: c.html"]);
+    let rig = Rig::changing("move files", &[("d/a.htm", "1"), ("d/b.htm", "2")]);
+    let mut rig = rig.answering("and where to", &["Files: *.htm\nTo: *.html", "Files: a.html\nTo: c.html"]);
     rig.run("Rename the .htm files to .html.").assert_answered("Created d/a.html, d/b.html. Deleted d/a.htm, d/b.htm.");
     let rules = vec![toml::from_str("action = 'deny'\ntool = 'move_file'").unwrap()];
     rig.agent.bench.toolbox = rig.scratch.toolbox_with(crate::policy::SandboxSettings { rules, ..Default::default() });
@@ -153,16 +150,61 @@ fn files_are_moved_under_the_rules_of_the_tool_that_moves() {
 
 #[test]
 fn a_command_is_answered_from_its_output_and_does_no_more_than_was_asked() {
-    let rig = Rig::on_job("run a command", &[("go.sh", "echo hi; rm old"), ("old", ""), ("kept", "")]);
-    let mut rig = rig.writing("shell", "sh", &["sh go.sh", "rm kept"]);
+    let rig = Rig::asked("run", &[("go.sh", "echo hi; rm old"), ("old", ""), ("kept", "")]);
+    let mut rig = rig.writing("script", "sh", &["sh go.sh", "rm kept"]);
     rig.run("Run go.sh.").assert_answered("hi\n\nRan: sh go.sh\n\nDeleted old.");
     rig.run("Free some space.").assert_handed_back("does not ask to delete or rewrite kept");
 }
 
 #[test]
-fn a_command_on_a_named_file_is_not_taken_for_an_edit() {
-    let rig = Rig::on_job("edit in one place", &[("go.sh", "echo hi\n")]).answering("action", &["run"]);
-    let mut rig = rig.writing("shell", "sh", &["chmod +x go.sh"]).answering("targets", &["go.sh"]);
+fn a_command_may_change_the_file_that_it_is_about() {
+    let mut rig = Rig::asked("run", &[("go.sh", "echo hi\n")])
+        .writing("script", "sh", &["chmod +x go.sh"])
+        .answering(TARGETS, &["go.sh"]);
     rig.run("Make go.sh executable.").assert_says("Ran: chmod +x go.sh");
-    assert_eq!(rig.scratch.read("go.sh"), "echo hi\n");
+    assert!(rig.scratch.read("go.sh") == "echo hi\n" && rig.was_shown("Installed: "));
+}
+
+#[test]
+fn a_script_of_which_a_part_failed_is_not_done() {
+    for (script, cause) in [
+        ("echo name,total > t.csv; echo \"a,$(no_such_program)\" >> t.csv", "the script fails"),
+        ("printf 'name,total\\\\na,\\\\n' > t.csv", "leaves the column total of t.csv empty"),
+    ] {
+        let mut rig = Rig::changing("script", &[]).answering(TARGETS, &["t.csv"]).writing("script", "sh", &[script; 4]);
+        rig.run("Put the totals into t.csv.").assert_handed_back(cause);
+        assert!(!rig.scratch.path("t.csv").exists());
+    }
+}
+
+#[test]
+fn results_in_another_order_differ_and_a_user_picks_among_them() {
+    let sort = || {
+        let rig = Rig::changing("script", &[("names.txt", "b\nc\na\n")]).answering(TARGETS, &["names.txt"]);
+        rig.writing("script", "sh", &["sort -r -o names.txt names.txt", "sort -o names.txt names.txt"])
+    };
+    sort().run("sort names.txt").assert_handed_back("2. sort -o");
+    let mut rig = sort().attended(&["2"]);
+    rig.run("sort names.txt").assert_says("Changed names.txt.");
+    assert_eq!(rig.scratch.read("names.txt"), "a\nb\nc\n");
+}
+
+#[test]
+fn only_whole_words_of_the_user_s_own_are_a_ground_for_deleting() {
+    let rig = || Rig::changing("delete files", &[("a.c", "")]).answering("files go", &["Files: *.c"]);
+    rig().run("Clear the cache.").assert_handed_back("the task does not name a.c");
+    rig().run("Delete the .c files.").assert_answered("Deleted a.c.");
+    let mut restated = rig().answering("follow_up", &["It is a follow-up\nIn full: Delete the .c files."]);
+    restated.agent.session.state.add_exchange("Which files are old?", "Some.");
+    restated.run("Delete them.").assert_handed_back("the task does not name a.c");
+}
+
+#[test]
+fn the_middle_of_a_long_task_reaches_the_model() {
+    let padding = "They take up room that is needed for other things. ".repeat(9);
+    let rig = Rig::changing("delete files", &[("a.log", ""), ("keep.log", "")]).answering(JOBS, &["one job"]);
+    let mut rig = rig.answering("files go", &["Files: *.log, not keep.log"]);
+    rig.run(format!("Delete the logs. {padding}Spare keep.log. {padding}").as_str()).assert_answered("Deleted a.log.");
+    let questions = &rig.script.borrow().questions;
+    assert!(questions.iter().all(|question| question.contains("Spare keep.log")), "{questions:?}");
 }

@@ -99,13 +99,25 @@ fn a_model_s_own_wording_is_never_kept_unless_the_user_approves() {
 #[test]
 fn a_statement_sets_no_work_going_and_supersedes_only_what_it_contradicts_either_way() {
     for (second, kept) in [("contradict", 1), ("are compatible", 2)] {
-        let rig = Rig::new(&[], []).aided(&[Aid::Triage]).answering("action", &["note preference"]);
+        let rig = Rig::asked("take note", &[]);
         let rig = rig.answering("purpose", &["take note"]).answering("lasting", &["No more window seats. -> project"]);
         let rig = rig.answering("contradiction", &["contradict", second]);
         let mut rig = rig.remembering(MemoryMode::On, &["I prefer window seats."]);
         rig.run("No more window seats.").assert_answered("Noted.");
         assert!(rig.kept().len() == kept && rig.kept()[kept - 1] == "No more window seats.");
         assert_eq!(rig.memory().list().unwrap()[1].workspace.is_none(), kept == 1);
+    }
+}
+
+#[test]
+fn a_correction_of_the_last_task_is_no_memory() {
+    for (verdict, kept) in [("a follow-up", 0), ("new", 1)] {
+        let rig = Rig::new(&[], ["52.", "49."].map(answer)).remembering(MemoryMode::On, &[]);
+        let rig = rig.answering("purpose", &["do a job", "take note"]).answering("follow_up", &[verdict]);
+        let mut rig = rig.answering("lasting", &["no, I meant 2023 -> user"]);
+        rig.run("What is the total for 2024?");
+        rig.run("no, I meant 2023");
+        assert_eq!(rig.kept().len(), kept);
     }
 }
 

@@ -6,6 +6,7 @@ mod chores;
 mod commands;
 mod context;
 mod guards;
+mod languages;
 mod memory;
 mod planning;
 mod questions;
@@ -45,7 +46,7 @@ impl Offer {
 #[derive(Default)]
 struct Script {
     replies: VecDeque<Reply>,
-    /// By the name of the question. One that has none left is not answered.
+    /// By the name of the brief, or for a shared brief by words of the question. One that has none left is not answered.
     answers: HashMap<&'static str, VecDeque<String>>,
     context: usize,
     messages: Vec<Message>,
@@ -92,7 +93,14 @@ impl Conversation for Rc<RefCell<Script>> {
     fn ask(&mut self, _: &Brief, question: &Aside, _: &AtomicBool, _: Show) -> Result<(Vec<String>, Usage)> {
         let mut script = self.borrow_mut();
         script.questions.push(question.text.clone());
-        let Some(answers) = script.answers.get_mut(question.question.as_str()) else { return Ok(Default::default()) };
+        let own_words = match question.question.as_str() {
+            "task" => question.text.rsplit_once("Task: ").and_then(|(_, rest)| rest.split_once("\n\n")).unwrap().1,
+            "details" => question.text.lines().last().unwrap(),
+            _ => "",
+        };
+        let is_for_it = |key: &str| key == question.question || key.contains(' ') && own_words.contains(key);
+        let found = script.answers.iter_mut().find(|(key, _)| is_for_it(key));
+        let Some((_, answers)) = found else { return Ok(Default::default()) };
         Ok((answers.drain(..answers.len().min(1 + question.samples)).collect(), Usage::default()))
     }
 }
@@ -139,6 +147,18 @@ fn answer(text: &str) -> Reply {
     Reply { text: text.into(), ..Reply::default() }
 }
 
+/// Words of the questions that share a brief.
+const ACTION: &str = "Which action";
+const PART: &str = "Copy its heading";
+const ANSWER: &str = "Answer briefly";
+const MEND: &str = "It is wrong";
+const CHANGE: &str = "Write it again";
+const ADD: &str = "Write only";
+const COMPOSE: &str = "Write all that";
+const NEW_NAME: &str = "Which new function";
+const TARGETS: &str = "Which files does it change";
+const JOBS: &str = "Is it one job";
+
 struct Rig {
     scratch: Scratch,
     script: Rc<RefCell<Script>>,
@@ -171,10 +191,17 @@ impl Rig {
         self
     }
 
-    /// With the workflows, and a model that takes each task for that job.
-    fn on_job(job: &str, files: &[(&str, &str)]) -> Self {
-        let rig = Self::new(files, []).aided(&[Aid::Triage]).answering("action", &["edit text"; 3]);
-        rig.answering("intent", &["modification"; 3]).answering("job", &[job; 3])
+    /// With the workflows, and a model that chooses that action for each task. In the loop it finds nothing more.
+    fn on(action: &str, files: &[(&str, &str)]) -> Self {
+        Self::new(files, vec![answer("Nothing more."); 3]).aided(&[Aid::Triage]).answering(ACTION, &[action; 4])
+    }
+
+    fn changing(action: &str, files: &[(&str, &str)]) -> Self {
+        Self::on(&format!("modification: {action}"), files)
+    }
+
+    fn asked(action: &str, files: &[(&str, &str)]) -> Self {
+        Self::on(&format!("information: {action}"), files)
     }
 
     /// Answers that are blocks of code.
@@ -235,6 +262,11 @@ impl Rig {
         Sessions(self.scratch.path("../sessions")).read(self.agent.id()).unwrap().events
     }
 
+    /// Whether a side question held `text`.
+    fn was_shown(&self, text: &str) -> bool {
+        self.script.borrow().questions.iter().any(|question| question.contains(text))
+    }
+
     fn has_seen(&self, text: &str) -> bool {
         format!("{:?}", self.script.borrow().messages).contains(text)
     }
@@ -275,7 +307,7 @@ impl Ending {
     #[track_caller]
     fn assert_handed_back(&self, reason: &str) {
         let is_whole =
-            [reason, "\nTried:", "\nMissing: ", "\nNext: ", "--resume"].iter().all(|part| self.answer.contains(part));
+            [reason, "I did not finish: ", "\nNext: ", "--resume"].iter().all(|part| self.answer.contains(part));
         assert!(self.outcome == Outcome::Escalated && is_whole, "{:?}: {}", self.outcome, self.answer);
     }
 }

@@ -42,7 +42,7 @@ fn with_plan_first_nothing_can_change_before_approval() {
 #[test]
 fn a_small_model_s_plan_is_drafted_aside_and_then_walked() {
     let rig = Rig::new(&[("a.txt", "old")], [write("b.txt", "x"), answer("Done.")]).aided(&[Aid::Split]);
-    let mut rig = rig.answering("plan", &["- Create b.txt."]).attended(&["yes"]);
+    let mut rig = rig.answering("List the changes", &["- Create b.txt."]).attended(&["yes"]);
     rig.run(plan_first("Improve a.txt.")).assert_answered("Done.\n\nCreated b.txt.");
     assert!(rig.script.borrow().questions[0].contains("old") && rig.has_seen("Task: Create b.txt."));
 }
@@ -50,11 +50,11 @@ fn a_small_model_s_plan_is_drafted_aside_and_then_walked() {
 #[test]
 fn a_failed_step_takes_only_the_steps_that_need_it_with_it() {
     let parts = ["Open it.", "Rename gone.txt to b.txt,", "copy b.txt to c.txt", "and create d.txt.", "Keep it empty."];
-    let rig = Rig::on_job("", &[])
-        .aided(&[Aid::Split, Aid::Triage])
-        .answering("job", &["move files", "create a text file"])
-        .answering("arrange", &["Files: gone.txt\nTo: b.txt"])
-        .writing("compose", "", &[""]);
+    let actions =
+        ["move files", "copy files", "create", "move files", "create"].map(|own| format!("modification: {own}"));
+    let rig =
+        Rig::new(&[], []).aided(&[Aid::Split, Aid::Triage]).answering(ACTION, &actions.each_ref().map(String::as_str));
+    let rig = rig.answering("and where to", &["Files: gone.txt\nTo: b.txt"]).writing(COMPOSE, "", &[""]);
     let mut rig = rig.answering("split", &[&format!("- {}", parts.join("\n- "))]);
     let ending = rig.run(parts.join(" ").as_str());
     ending.assert_handed_back("gone.txt does not exist");
@@ -79,10 +79,23 @@ fn a_resumed_plan_skips_what_is_done() {
 }
 
 #[test]
-fn steps_that_the_user_has_numbered_are_never_taken_for_one_job() {
-    let rig = Rig::on_job("create a text file", &[]).aided(&[Aid::Split, Aid::Triage]).answering("jobs", &["one job"]);
+fn steps_that_write_see_each_other_and_make_one_diff() {
+    let rig = Rig::changing("create", &[]).aided(&[Aid::Split, Aid::Triage]).answering(JOBS, &["one job"]);
     let rig = rig.answering("split", &["- 1. Put one in a.txt.\n- 2. Put two in b.txt."]);
-    let mut rig = rig.writing("compose", "", &["one", "two"]);
-    rig.run("1. Put one in a.txt.\n2. Put two in b.txt.").assert_says("Created a.txt, b.txt.");
-    assert_eq!(rig.scratch.read("b.txt").trim(), "two");
+    let mut rig = rig.writing(COMPOSE, "", &["one", "two"]);
+    let ending = rig.run("1. Put one in a.txt.\n2. Put two in b.txt.");
+    ending.assert_says("Created a.txt, b.txt.");
+    assert!(rig.scratch.read("b.txt") == "two\n" && rig.was_shown("+one"));
+    assert_eq!(ending.count(|event| matches!(event, Event::Preview { .. })), 1);
+}
+
+#[test]
+fn a_step_sees_what_an_earlier_one_found() {
+    let actions = ["information: answer", "modification: edit"].repeat(2);
+    let rig = Rig::new(&[("a.h", "#define DEPTH 500\n"), ("b.md", "Hello.\n")], []).aided(&[Aid::Split, Aid::Triage]);
+    let rig =
+        rig.answering(ACTION, &actions).answering("split", &["- Find the depth in a.h,\n- then mention it in b.md."]);
+    let mut rig = rig.answering(ANSWER, &["Answer: It is 500."]).writing(CHANGE, "", &["Hello.\nThe depth is 500."]);
+    rig.run("Find the depth in a.h, then mention it in b.md.").assert_says("Changed b.md.");
+    assert!(rig.was_shown("Answer: It is 500.\nTask: then mention it"));
 }

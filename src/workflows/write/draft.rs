@@ -27,7 +27,8 @@ struct Edited {
 impl PartialEq for Draft {
     fn eq(&self, other: &Self) -> bool {
         let essence = |file: &Edited| code::essence(&file.now, &file.now.text);
-        self.files.keys().eq(other.files.keys()) && self.files.values().map(essence).eq(other.files.values().map(essence))
+        self.files.keys().eq(other.files.keys())
+            && self.files.values().map(essence).eq(other.files.values().map(essence))
     }
 }
 
@@ -82,14 +83,12 @@ impl Draft {
         self.files.iter().map(written).collect()
     }
 
-    /// Whether it has written that line of a file.
-    pub fn has_written(&self, path: &str, line: usize) -> bool {
-        self.files.get(path).is_some_and(|file| code::changed_lines(&file.before.text, &file.now.text).contains(&line))
-    }
-
     /// The files of which it leaves little.
     pub fn emptied(&self) -> impl Iterator<Item = &String> {
-        self.files.iter().filter(|(_, file)| code::is_mostly_gone(&file.before.text, &file.now.text)).map(|(path, _)| path)
+        self.files
+            .iter()
+            .filter(|(_, file)| code::is_mostly_gone(&file.before.text, &file.now.text))
+            .map(|(path, _)| path)
     }
 
     /// The files of code, each as it was and as it is to be.
@@ -102,12 +101,25 @@ impl Draft {
         for Edited { before, now, .. } in self.files.clone().into_values() {
             let path = std::path::Path::new(&now.path);
             let module = path.file_stem().unwrap_or_default().to_string_lossy();
-            let is_new = |name: &&String| words(task).any(|(_, word)| word == *name) && before.definitions.iter().all(|old| old.name != **name);
-            let names: Vec<&String> = now.definitions.iter().filter(|own| own.parent.is_empty()).map(|own| &own.name).filter(is_new).collect();
+            let is_new = |name: &&String| {
+                words(task).any(|(_, word)| word == *name) && before.definitions.iter().all(|old| old.name != **name)
+            };
+            let names: Vec<&String> = now
+                .definitions
+                .iter()
+                .filter(|own| own.parent.is_empty())
+                .map(|own| &own.name)
+                .filter(is_new)
+                .collect();
             for entry in languages::of(path).map_or(&[][..], |language| language.entry_files()) {
                 let entry = path.with_file_name(entry).to_string_lossy().into_owned();
-                let original = Original::of(run.environment(), &entry).ok().filter(|_| !run.environment().guards(READ_FILE, &entry));
-                let Some(shown) = original.and_then(|own| own.text).map(|text| Rc::new(Source::new(&entry, &text))) else { continue };
+                let original = Original::of(run.environment(), &entry)
+                    .ok()
+                    .filter(|_| !run.environment().guards(READ_FILE, &entry));
+                let Some(shown) = original.and_then(|own| own.text).map(|text| Rc::new(Source::new(&entry, &text)))
+                else {
+                    continue;
+                };
                 for name in names.iter().filter(|name| entry != now.path && !name.starts_with('_')) {
                     let text = code::export_from(&self.current(&shown), &module, name);
                     self = text.and_then(|text| self.with(run, &shown, &text).ok()).unwrap_or(self);

@@ -3,7 +3,7 @@
 use crate::agent::aside;
 use crate::agent::halt::HandBack;
 use crate::agent::run::Run;
-use crate::code::{Source, words};
+use crate::code::{Source, code_names, words};
 use crate::index::Role;
 use crate::languages::output;
 use crate::protocol::Form;
@@ -33,85 +33,129 @@ pub fn files(run: &mut Run, request: &Request, evidence: &Evidence, creates: boo
         return Ok(named);
     }
     let form = Form::Pattern(format!(r"Files: [\w.][\w./-]*(?:, [\w.][\w./-]*){{0,{}}}", MOST_NEW_FILES - 1));
-    let reply = aside::ask(run, evidence.question(run, request, "List the paths of all the files to write.", form, 120))?;
+    let reply =
+        aside::ask(run, evidence.question(run, request, "List the paths of all the files to write.", form, 120))?;
     named.retain(|name| !request.named.files.contains(name));
-    for name in reply.unwrap_or_default().trim_start_matches("Files: ").split(", ").map(|name| name.trim_start_matches("./")) {
+    for name in
+        reply.unwrap_or_default().trim_start_matches("Files: ").split(", ").map(|name| name.trim_start_matches("./"))
+    {
         let is_known = named.iter().any(|known| known.ends_with(name) || name.ends_with(known.as_str()));
-        named.extend((!is_known && !name.is_empty() && !name.ends_with('/') && !request.named.files.iter().any(|own| own == name)).then(|| name.into()));
+        named.extend(
+            (!is_known
+                && !name.is_empty()
+                && !name.ends_with('/')
+                && !request.named.files.iter().any(|own| own == name))
+            .then(|| name.into()),
+        );
     }
     Ok(if named.is_empty() { request.named.files.clone() } else { named })
 }
 
-/// Where new code or text goes in a file.
-fn end_of(source: &Rc<Source>) -> Place {
-    let kind = if source.is_code() { "a new definition" } else { "new lines at the end" };
-    Place { source: Rc::clone(source), lines: 0..0, title: format!("{kind} in {}", source.path) }
+/// Whether the task is to add a definition that no place has, or a section of text.
+pub fn adds(run: &mut Run, request: &Request, evidence: &Evidence, files: &[String]) -> Result<bool> {
+    let places = || evidence.places.iter().filter(|place| files.is_empty() || files.contains(&place.source.path));
+    if places().any(|place| place.source.is_code()) {
+        let name = request.detail(run, "Which new function, method or type does it add?", Form::Line("Name:".into()))?;
+        let is_defined = places().any(|place| place.source.definitions.iter().any(|own| own.name == name && place.lines.contains(&own.signature)));
+        Ok(!name.is_empty() && name != "none" && !is_defined)
+    } else if places().all(|place| place.source.slice(place.lines.clone()) == place.source.text) {
+        Ok(false)
+    } else {
+        request.is(run, "Does it add new lines, or change lines that exist?", ["it adds", "it changes"])
+    }
 }
 
-/// The places to write next: one in each of `files`, or one anywhere, and others if the task names them. `None` of the
-/// `tried` is chosen again.
-pub fn places(run: &mut Run, request: &Request, evidence: &Evidence, files: &[String], tried: &[String]) -> Result<Vec<Place>> {
+/// Where new code goes in a file, or new text after that many lines of it.
+fn addition(source: &Rc<Source>, after: usize) -> Place {
+    Place {
+        source: Rc::clone(source),
+        lines: after..after,
+        title: format!("new lines in {}", source.path),
+        is_sure: false,
+    }
+}
+
+/// The places to write next: one in each of `files`, or one anywhere, and others that the task names. None of the `tried`
+/// is chosen again while there is another. `adds` says that the task is to add a definition or a section.
+pub fn places(
+    run: &mut Run,
+    request: &Request,
+    evidence: &Evidence,
+    files: &[String],
+    tried: &[String],
+    adds: bool,
+) -> Result<Vec<Place>> {
+    let is_about_tests = evidence.failure.is_none() && request.text.to_lowercase().contains("test");
+    let has_code = evidence.places.iter().any(|place| place.source.role() != Role::Test);
+    let may_change = |place: &&Place| is_about_tests || !has_code || place.source.role() != Role::Test;
     let mut chosen = Vec::new();
     for path in files {
-        let mut options: Vec<Place> = evidence.places.iter().filter(|place| place.source.path == *path).cloned().collect();
+        let options: Vec<&Place> = evidence.places.iter().filter(|place| place.source.path == *path).collect();
         if options.is_empty() {
-            let is_there = reading::path_of(run, path).exists();
-            let text = if is_there { reading::read(run, path)? } else { String::new() };
-            chosen.push(end_of(&Rc::new(Source::new(path, &text))));
-        } else {
-            // A file of which only one place is known may be written again.
-            options = with_ends(options);
-            let fresh: Vec<Place> = options.iter().filter(|place| !tried.contains(&place.title)).cloned().collect();
-            chosen.extend(choose(run, request, evidence, if fresh.is_empty() { options } else { fresh }, &format!(" of {path}"))?);
+            let text = if reading::path_of(run, path).exists() { reading::read(run, path)? } else { String::new() };
+            chosen.push(addition(&Rc::new(Source::new(path, &text)), 0));
         }
+        chosen.extend(choose(run, request, evidence, options, tried, adds)?);
     }
     if files.is_empty() {
-        let is_about_tests = words(&request.text).any(|(_, word)| word.to_lowercase().starts_with("test")) && evidence.failure.is_none();
-        let may_change = |place: &&Place| is_about_tests || place.source.role() != Role::Test || evidence.places.iter().all(|other| other.source.role() == Role::Test);
-        let mut options = with_ends(evidence.places.iter().filter(may_change).cloned().collect());
-        if !undefined(evidence).is_empty() && tried.is_empty() {
-            // What nothing defines has to be added somewhere: as a definition, or as a member of a type.
-            options.retain(|place| place.lines.is_empty() || !crate::code::is_function(&place.source, &place.lines));
-        }
-        options.retain(|place| !tried.contains(&place.title));
-        chosen = choose(run, request, evidence, options, "")?;
+        let adds = adds || !undefined(evidence).is_empty();
+        chosen = choose(run, request, evidence, evidence.places.iter().filter(may_change).collect(), tried, adds)?;
     }
-    if chosen.is_empty() && tried.is_empty() {
-        return Err(HandBack { next: "name the file or the function".into(), ..request.stuck("no place for the change was found") }.into());
+    if chosen.is_empty() {
+        let next = "name the file or the function".into();
+        return Err(HandBack { next, ..request.stuck("no place for the change was found") }.into());
     }
     Ok(chosen)
 }
 
-/// The names that the failure says are not defined, and that no file shown defines.
+/// The names that the failure says are not defined, and that no place has.
 pub fn undefined(evidence: &Evidence) -> Vec<String> {
+    let is_at =
+        |place: &Place, name: &str| words(&place.source.slice(place.lines.clone())).any(|(_, word)| word == name);
     let names = evidence.failure.iter().flat_map(|failure| output::undefined_names(&failure.output));
-    names.filter(|name| evidence.places.iter().all(|place| !words(&place.source.slice(place.lines.clone())).any(|(_, word)| word == name))).collect()
+    names.filter(|name| !evidence.places.iter().any(|place| is_at(place, name))).collect()
 }
 
-/// The places, and the end of each file that is not among them whole.
-fn with_ends(mut places: Vec<Place>) -> Vec<Place> {
-    for Place { source, lines, .. } in places.clone() {
-        let end = end_of(&source);
-        if source.slice(lines) != source.text && places.iter().all(|place| place.title != end.title) {
-            places.push(end);
+fn choose(
+    run: &mut Run,
+    request: &Request,
+    evidence: &Evidence,
+    mut options: Vec<&Place>,
+    tried: &[String],
+    adds: bool,
+) -> Result<Vec<Place>> {
+    let Some(first) = options.first().copied() else { return Ok(Vec::new()) };
+    let is_whole = first.source.slice(first.lines.clone()) == first.source.text;
+    let adds = adds && !tried.contains(&addition(&first.source, 0).title) && (first.source.is_code() || !is_whole);
+    if adds && first.source.is_code() {
+        return Ok(vec![addition(&first.source, 0)]);
+    } else if options.iter().any(|place| !tried.contains(&place.title)) {
+        options.retain(|place| !tried.contains(&place.title));
+    }
+    let mut chosen = vec![options[0].clone()];
+    if options.len() > 1 && !options[0].is_sure {
+        let names = code_names(&request.text);
+        let is_named =
+            |place: &&&Place| place.title.rsplit([' ', '.']).next().is_some_and(|name| names.contains(&name));
+        let more = if evidence.failure.is_some() {
+            0
+        } else {
+            options.iter().filter(is_named).count().clamp(1, MOST_NAMED_PLACES) - 1
+        };
+        let title = options.iter().map(|place| regex::escape(&place.title)).collect::<Vec<_>>().join("|");
+        let form = Form::Pattern(format!("Part: (?:{title})(?:\\nPart: (?:{title})){{0,{more}}}"));
+        let question = if adds {
+            "After which part do the new lines belong?"
+        } else {
+            "Which part has the lines that must change?"
+        };
+        let reply =
+            aside::ask(run, evidence.question(run, request, &format!("{question} Copy its heading."), form, 200))?
+                .unwrap_or_default();
+        options.retain(|place| reply.lines().any(|line| line.trim_start_matches("Part: ") == place.title));
+        if !options.is_empty() {
+            chosen = options.into_iter().cloned().collect();
         }
     }
-    places
-}
-
-fn choose(run: &mut Run, request: &Request, evidence: &Evidence, options: Vec<Place>, scope: &str) -> Result<Vec<Place>> {
-    if options.len() < 2 {
-        return Ok(options);
-    }
-    let is_named = |place: &&Place| place.title.rsplit([' ', '.']).next().is_some_and(|name| crate::code::code_names(&request.text).contains(&name));
-    let most = options.iter().filter(|place| !place.lines.is_empty()).filter(is_named).count().clamp(1, MOST_NAMED_PLACES);
-    let title = options.iter().map(|place| regex::escape(&place.title)).collect::<Vec<_>>().join("|");
-    let more = if evidence.failure.is_some() { 0 } else { most - 1 };
-    let form = Form::Pattern(format!("Part: (?:{title})(?:\\nPart: (?:{title})){{0,{more}}}"));
-    let addition = options.iter().find(|place| place.lines.is_empty()).map(|place| format!(", or say: {}", place.title));
-    let question = format!("Which part{scope} has to change? Copy its heading{}.", addition.unwrap_or_default());
-    let reply = aside::ask(run, evidence.question(run, request, &question, form, 200))?.unwrap_or_default();
-    let mut chosen = options.clone();
-    chosen.retain(|place| reply.lines().any(|line| line.trim_start_matches("Part: ") == place.title));
-    Ok(if chosen.is_empty() { options[..1].into() } else { chosen })
+    Ok(if adds { vec![addition(&chosen[0].source, chosen[0].lines.end)] } else { chosen })
 }

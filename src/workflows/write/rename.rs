@@ -18,17 +18,24 @@ use anyhow::Result;
 use regex::Regex;
 
 pub fn rename(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<Outcome> {
-    let answer = request.detail(run, "Copy the old and the new name.", Form::Pattern(r"Old: [^\n]+\nNew: [^\n]+".into()))?;
+    let answer =
+        request.detail(run, "Copy the old and the new name.", Form::Pattern(r"Old: [^\n]+\nNew: [^\n]+".into()))?;
     let (old, new) = answer.trim_start_matches("Old: ").split_once("\nNew: ").unwrap_or_default();
     let [mut old, mut new] = [old, new].map(|name| name.trim().trim_matches('`').trim_end_matches("()"));
     // Only the user's own words are put into their files, and a number stands in many places for many reasons.
-    if old == new || new.is_empty() || !old.contains(char::is_alphabetic) || ![old, new].iter().all(|name| request.text.contains(name)) {
+    if old == new
+        || new.is_empty()
+        || !old.contains(char::is_alphabetic)
+        || ![old, new].iter().all(|name| request.text.contains(name))
+    {
         return Ok(Outcome::NeedsMore(Action::Edit));
     } else if request.named.files.iter().any(|path| path.ends_with(old)) {
         return Ok(Outcome::NeedsMore(Action::Move));
     }
     // Of `Cart.total`, only the last part is the name.
-    if let Some((_, member)) = old.rsplit_once('.') && !reading::definitions(run, old)?.is_empty() {
+    if let Some((_, member)) = old.rsplit_once('.')
+        && !reading::definitions(run, old)?.is_empty()
+    {
         (old, new) = (member, new.rsplit('.').next().unwrap_or(new));
     }
     let targets = Targets::of(run, request)?;
@@ -51,7 +58,8 @@ pub fn rename(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Resu
         return Ok(Outcome::Failed(request.stuck(format!("no file that the task means has {old}"))));
     }
     let mut stage = draft.stage(run)?;
-    let done = format!("Replaced {old} by {new} in {} of {}.", count(replaced, "place"), count(stage.changes.len(), "file"));
+    let done =
+        format!("Replaced {old} by {new} in {} of {}.", count(replaced, "place"), count(stage.changes.len(), "file"));
     let mut trial = stage.clone();
     for (file, new_path) in files.iter().filter_map(|file| Some((file, renaming.new_path(file)?))) {
         if reading::path_of(run, &new_path).exists() {
