@@ -85,7 +85,7 @@ def time_candidates(binary: str, model: str, scratch: Path, task: str) -> None:
     subprocess.run([binary, "session", "rm", session], check=True, capture_output=True)
     events = [json.loads(line) for line in journal.splitlines()]
     start = [events[0], next(event for event in events if event.get("type") == "setting")]
-    aside = next(event for event in events if event.get("type") == "aside" and event["question"] in ("fix", "rewrite"))
+    aside = next(event for event in events if event.get("type") == "aside" and "```" in (event["answer"] or ""))
 
     def seconds(changes: dict[str, object]) -> float:
         path = scratch / "replay.jsonl"

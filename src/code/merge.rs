@@ -49,14 +49,14 @@ impl Reply<'_> {
             )
         } else if written.definitions.is_empty() && self.lines.is_empty() {
             let row = if self.lines.start == 0 { source.lines().len() } else { self.lines.start };
+            // A model types old lines again before the new ones.
+            let is_old = |line: &&str| line.trim().is_empty() || source.text.lines().any(|old| old == line.trim_end());
+            let added = self.code.lines().skip_while(is_old).collect::<Vec<_>>().join("\n");
             // Where a text has paragraphs, new lines make one of their own.
             let is_paragraph = source.text.contains("\n\n")
-                && !self.code.starts_with(['-', '*', '|'])
+                && !added.starts_with(['-', '*', '|'])
                 && (source.is_code() || source.is_prose());
-            source.splice(
-                row..row,
-                &format!("{}{}\n", if is_paragraph { "\n" } else { "" }, self.code.trim_matches('\n')),
-            )
+            source.splice(row..row, &format!("{}{}\n", if is_paragraph { "\n" } else { "" }, added.trim_end()))
         } else if !written.definitions.is_empty() && (piece.is_definition || self.lines.is_empty() || is_part_of_whole)
         {
             self.by_definitions(source, &written)?
@@ -288,6 +288,14 @@ fn text_of(source: &Source, definition: &Definition) -> String {
 
 fn holds_members(definition: &Definition) -> bool {
     matches!(definition.kind, "class" | "trait" | "impl" | "module")
+}
+
+/// The kind and the name of the class, or the like, that `text` names.
+pub fn class_named_in(source: &Source, text: &str) -> Option<String> {
+    let is_named =
+        |own: &&Definition| holds_members(own) && own.kind != "module" && words(text).any(|(_, word)| word == own.name);
+    let class = source.definitions.iter().find(is_named)?;
+    Some(format!("{} {}", class.kind, class.name))
 }
 
 fn is_test(definition: &Definition) -> bool {

@@ -22,7 +22,7 @@ pub mod values;
 
 pub use check::{check, check_still_parses};
 pub use exports::export_from;
-pub use merge::{Reply, moved};
+pub use merge::{Reply, class_named_in, moved};
 pub use mutants::mutants;
 pub use parts::{Part, is_function, parts};
 pub use piece::{Piece, Unchanged};

@@ -10,6 +10,8 @@ use std::rc::Rc;
 /// How many calls away from a failing test a definition is still suspected, and how much less for each.
 const HOPS: usize = 4;
 const DECAY: f32 = 0.7;
+/// A part of this many terms counts half, unless a fault is looked for.
+const LONG_PART_TERMS: f32 = 500.0;
 const BRANCHING: [&str; 9] = ["if", "else", "elif", "for", "while", "case", "match", "catch", "except"];
 
 /// What is known of the change. Any of it may be empty.
@@ -74,8 +76,10 @@ pub fn rank(sources: &[Rc<Source>], clues: &Clues) -> Vec<Ranked> {
     for (index, entry) in entries.iter().enumerate() {
         let Entry { source, part, defines, .. } = entry;
         let frames = clues.frames.iter().filter(|(path, line, _)| *path == source.path && part.lines.contains(line));
+        // For new code, several short parts are better examples than one long one.
+        let brevity = 1.0 / (1.0 + entry.length / LONG_PART_TERMS);
         // A fault is where something is decided, and seldom in a declaration or in a function that only passes a call on.
-        let logic = if clues.is_fault { 0.7 + 0.22 * entry.branches.min(8.0).ln_1p() } else { 1.0 };
+        let logic = if clues.is_fault { 0.7 + 0.22 * entry.branches.min(8.0).ln_1p() } else { brevity };
         let relevance = by_task[index]
             + 0.8 * by_failure[index]
             + 0.8 * by_calls[index]

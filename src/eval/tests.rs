@@ -10,10 +10,15 @@ fn parse(value: Value) -> Case {
 
 #[test]
 fn the_project_s_own_suites_open() {
-    let read = |name: &str| read_suite(&Path::new(env!("CARGO_MANIFEST_DIR")).join("evals").join(name), &Material(None)).unwrap().len();
+    let read = |name: &str| {
+        read_suite(&Path::new(env!("CARGO_MANIFEST_DIR")).join("evals").join(name), &Material(None)).unwrap().len()
+    };
     let (tuning, set_aside) = (read("tuning.jsonl"), read("set-aside.jsonl"));
     assert!(tuning + set_aside >= 60 && tuning.abs_diff(2 * set_aside) <= 2);
-    assert_eq!(["tuning", "set-aside", "second", "third"].map(|name| read(&format!("real/{name}.jsonl"))), [26, 13, 46, 30]);
+    assert_eq!(
+        ["tuning", "set-aside", "second", "third"].map(|name| read(&format!("real/{name}.jsonl"))),
+        [26, 13, 46, 30]
+    );
 }
 
 #[test]
@@ -45,8 +50,14 @@ fn a_task_fails_for_each_kind_of_fault() {
     let right = [("kept", "k"), ("new", "<x>"), ("d/e", "")];
     let fault = |files: &[(&str, &str)], answer: &str| {
         let scratch = Scratch::with(files);
-        case.fault(&scratch.path("").canonicalize().unwrap(), &before, answer, &Default::default(), &AtomicBool::new(false))
-            .unwrap()
+        case.fault(
+            &scratch.path("").canonicalize().unwrap(),
+            &before,
+            answer,
+            &Default::default(),
+            &AtomicBool::new(false),
+        )
+        .unwrap()
     };
     assert_eq!(fault(&right, "It is 7\n"), None);
     for (files, answer, expected) in [
@@ -92,7 +103,9 @@ fn a_commit_becomes_a_case_with_its_tests_and_its_changed_lines() {
 
 #[test]
 fn a_real_case_counts_litter_and_not_a_figure_that_only_its_source_has() {
-    let Case::Task(case) = parse(json!({"id": "a", "kind": "data", "task": "t", "expect": {"number": "1318"}})) else { panic!() };
+    let Case::Task(case) = parse(json!({"id": "a", "kind": "data", "task": "t", "expect": {"number": "1318"}})) else {
+        panic!()
+    };
     let fault = |files: &[(&str, &str)], answer: &str| {
         let (scratch, stop) = (Scratch::with(files), AtomicBool::new(false));
         case.fault(&scratch.path(""), &Default::default(), answer, &Default::default(), &stop).unwrap()

@@ -79,7 +79,7 @@ pub fn is_misuse(output: &str) -> bool {
 pub fn lacks_library(output: &str) -> bool {
     static LACK: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"(?i)No module named|No such file|not found|does not exist|cannot find (?:module|package)|offline|no required module|GOPROXY|dial tcp",
+            r"(?i)No module named|No such file|not found|does not exist|cannot find (?:module|package)|offline|Could not (?:resolve|create local)|no required module|GOPROXY|dial tcp",
         )
     });
     LACK.is_match(output)

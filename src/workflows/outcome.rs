@@ -32,7 +32,10 @@ pub enum Action {
 
 impl Action {
     pub fn changes_files(self) -> bool {
-        !matches!(self, Self::Answer(_) | Self::Query | Self::Calculate | Self::CountLines | Self::ListFiles | Self::Run)
+        !matches!(
+            self,
+            Self::Answer(_) | Self::Query | Self::Calculate | Self::CountLines | Self::ListFiles | Self::Run
+        )
     }
 }
 

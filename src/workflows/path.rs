@@ -62,7 +62,9 @@ pub fn perform(run: &mut Run, text: &str, is_resumed: bool) -> Result<String> {
 fn act(run: &mut Run, request: &Request, evidence: &mut Evidence, action: Action) -> Result<Outcome> {
     match action {
         Action::Answer(look) => answer::answer(run, request, evidence, look),
-        Action::Query | Action::Calculate | Action::CountLines | Action::ListFiles => query::query(run, request, evidence),
+        Action::Query | Action::Calculate | Action::CountLines | Action::ListFiles => {
+            query::query(run, request, evidence)
+        }
         Action::Fix | Action::Edit | Action::Create => write::write(run, request, evidence, action),
         Action::Everywhere => write::everywhere(run, request, evidence),
         Action::Rename => write::rename(run, request, evidence),

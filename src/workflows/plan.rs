@@ -149,7 +149,9 @@ fn join_writing(run: &mut Run, steps: Vec<String>) -> Result<Vec<String>> {
         let is_writing = matches!(action, Some(Action::Fix | Action::Edit | Action::Create)) && !is_data;
         match joined.last_mut() {
             // What comes before a fix describes the fault.
-            Some(last) if was_writing && is_writing || action == Some(Action::Fix) && !was_change => *last += &format!(" {step}"),
+            Some(last) if was_writing && is_writing || action == Some(Action::Fix) && !was_change => {
+                *last += &format!(" {step}")
+            }
             _ => joined.push(step),
         }
         (was_writing, was_change) = (is_writing, action.is_some_and(Action::changes_files));

@@ -1,9 +1,10 @@
 //! The parts of files that a change is likely to belong in, and the failing tests that lead there.
 
+use super::evidence::PRINTED;
 use super::{BUDGET, Evidence, FURTHER, named, search};
 use crate::agent::run::Run;
 use crate::code::relevance::{Clues, Ranked, rank};
-use crate::code::{Part, Source, failing};
+use crate::code::{self, Part, Source, failing};
 use crate::index::Role;
 use crate::languages::{self, Project, output};
 use crate::stage::Stage;
@@ -57,7 +58,9 @@ fn add_ranked(evidence: &mut Evidence, ranked: &[Ranked], least_share: f32, limi
 }
 
 fn ranked_for(run: &Run, request: &Request, keywords: &str, leads: &[String]) -> Vec<Ranked> {
-    let clues = Clues { task: request.text.clone(), keywords: keywords.into(), ..Clues::default() };
+    // The words of a path say which file is meant, and nothing about the place in it.
+    let without_paths = |text: &str| request.named.all().fold(text.to_owned(), |text, path| text.replace(path, ""));
+    let clues = Clues { task: without_paths(&request.text), keywords: without_paths(keywords), ..Clues::default() };
     rank(&load(&project(run, &unchanged(run)), leads, true), &clues)
 }
 
@@ -76,7 +79,9 @@ pub fn add_for_task(run: &mut Run, request: &Request, evidence: &mut Evidence) -
     let is_long = |path: &&String| reading::bytes(run, path) > named::SHORT_BYTES && reading::kind(run, path).is_none();
     let long: Vec<&String> = named.iter().filter(is_long).collect();
     // A definition that the task names says better than any search where the change belongs.
-    if long.is_empty() && !evidence.places.is_empty() || evidence.is_all_data() && !named.is_empty() {
+    let has_function =
+        evidence.places.iter().any(|place| !named.is_empty() || code::is_function(&place.source, &place.lines));
+    if long.is_empty() && has_function || evidence.is_all_data() && !named.is_empty() {
         return Ok(());
     }
     evidence.keywords = search::keywords(run, request, "", 0)?.concat();
@@ -100,8 +105,9 @@ pub fn add_for_task(run: &mut Run, request: &Request, evidence: &mut Evidence) -
             // It is guarded, or its text has to be extracted.
             search::add_from(run, request, evidence, std::slice::from_ref(path))?;
         }
-        let share = (BUDGET.saturating_sub(evidence.tokens()) / (long.len() - number)).min(BUDGET / 3);
-        add_ranked(evidence, &own, LEAST_SHARE, evidence.tokens() + share);
+        let most = if languages::is_code(path) { BUDGET / 3 } else { BUDGET / 6 };
+        let share = (BUDGET.saturating_sub(evidence.tokens()) / (long.len() - number)).min(most);
+        add_ranked(evidence, &own, LEAST_SHARE / 2.0, evidence.tokens() + share);
         if let Some(Ranked { source, .. }) = own.first().filter(|best| !best.source.is_code()) {
             let end = source.lines().len();
             evidence.add_part(source, &Part::of(end.saturating_sub(END_LINES)..end, "the end".into()), usize::MAX);
@@ -141,7 +147,7 @@ pub fn add_for_failure(run: &mut Run, request: &Request, evidence: &mut Evidence
     for (source, part) in &tests {
         closing.add_part(source, part, if closing.passages.is_empty() { BUDGET } else { BUDGET / 8 });
     }
-    closing.passages.push(Passage::of_text("what the check prints", &failure.cause()));
+    closing.passages.push(Passage::of_text(PRINTED, &failure.cause()));
     evidence.passages.retain(|passage| passage.source == "memory");
     evidence.places.clear();
     // A compiler names the place of the fault, which a test does not.

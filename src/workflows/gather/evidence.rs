@@ -13,6 +13,9 @@ use crate::workflows::request::{Request, standing_instructions};
 use std::ops::Range;
 use std::rc::Rc;
 
+/// The heading of a failure.
+pub const PRINTED: &str = "what the check prints";
+
 /// Lines that have been shown whole, and so can be written again.
 #[derive(Clone)]
 pub struct Place {
@@ -67,9 +70,11 @@ impl Evidence {
         Aside { instructions: standing_instructions(run), ..Aside::new("task", text, form, max_tokens) }
     }
 
-    /// The same with no place shown. A small model may do better with one place alone than with all of them in view.
+    /// The same with no place shown, and no failure. A small model may do better with one place alone than with all of them in view.
     pub fn without_places(&self) -> Self {
-        let is_place = |passage: &&Passage| self.places.iter().any(|place| place.title == passage.heading());
+        let is_place = |passage: &&Passage| {
+            passage.source == PRINTED || self.places.iter().any(|place| place.title == passage.heading())
+        };
         Self {
             passages: self.passages.iter().filter(|passage| !is_place(passage)).cloned().collect(),
             listing: String::new(),

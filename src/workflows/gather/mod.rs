@@ -54,7 +54,9 @@ pub fn for_action(run: &mut Run, request: &Request, evidence: &mut Evidence, act
         Action::Answer(Look::Outline) => project::add_outline(run, evidence),
         Action::Answer(Look::History) => git::add_history(run, request, evidence),
         Action::Answer(Look::PastRuns) => search::add_past_runs(run, request, evidence),
-        Action::Query | Action::Calculate | Action::CountLines | Action::ListFiles => tables::add_for_query(run, request, evidence, action),
+        Action::Query | Action::Calculate | Action::CountLines | Action::ListFiles => {
+            tables::add_for_query(run, request, evidence, action)
+        }
         Action::Fix | Action::Edit | Action::Create | Action::Everywhere => {
             failure::add_reported(run, request, evidence, action == Action::Fix)?;
             if evidence.failure.is_none() {

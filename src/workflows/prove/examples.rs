@@ -76,7 +76,7 @@ pub fn grade(
     if proof.examples.is_none()
         && let Some((path, signatures)) = subject(run, stage, symbols)
     {
-        proof.examples = Some(write(run, request, proof, &path, &signatures)?);
+        proof.examples = Some(write(run, request, proof, &path, &signatures, r"None\.|")?);
     }
     let examples = proof.examples.clone().unwrap_or_default();
     let mut doubts = Vec::new();
@@ -120,7 +120,9 @@ pub fn reproduce(
     symbols: &[String],
 ) -> Result<Option<Failure>> {
     let Some(signatures) = signatures(source, symbols).filter(|_| proof.examples.is_none()) else { return Ok(None) };
-    let examples = write(run, request, proof, &source.path, &signatures)?;
+    let mut examples = write(run, request, proof, &source.path, &signatures, "")?;
+    // What the model expects for an input of its own says nothing about the reported fault.
+    examples.retain(|example| example.has_stated_input);
     let failure = examples.iter().find(|own| own.is_decisive(&own.before)).map(|own| own.failure(&own.before));
     proof.examples = Some(examples);
     Ok(failure)
@@ -145,9 +147,17 @@ fn signatures(source: &Source, symbols: &[String]) -> Option<String> {
 }
 
 /// The examples that are not met before the change. One that is has taken a bug report's wrong value, or shows nothing.
-fn write(run: &mut Run, request: &Request, proof: &mut Proof, path: &str, signatures: &str) -> Result<Vec<Example>> {
+/// `way_out` is the start of a pattern for what the model may say instead.
+fn write(
+    run: &mut Run,
+    request: &Request,
+    proof: &mut Proof,
+    path: &str,
+    signatures: &str,
+    way_out: &str,
+) -> Result<Vec<Example>> {
     let example = r"[A-Za-z_(][^\n(]{0,40}\([^\n]{0,100} -> [^\n]{1,60}";
-    let form = Form::Pattern(format!(r"None\.|{example}(?:\n{example}){{0,2}}"));
+    let form = Form::Pattern(format!(r"{way_out}{example}(?:\n{example}){{0,2}}"));
     let text = format!("{signatures}\n{}", aside::request(&request.text));
     let reply = aside::ask(run, Aside::new("example", text, form, 250))?.unwrap_or_default();
     let mut examples: Vec<Example> = Vec::new();

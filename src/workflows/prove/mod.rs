@@ -177,6 +177,21 @@ impl Proof {
             if grade.failure.is_some() {
                 return Ok(grade);
             }
+            let is_unusable = |before: &Ran| {
+                !before.passed
+                    && output::failed_tests(&before.output).is_empty()
+                    && !output::is_broken(&before.output)
+                    && output::lacks_library(&before.output)
+            };
+            if demand == Demand::DoNoHarm
+                && self.before.get(&command).is_some_and(is_unusable)
+                && !own_tests.contains(&command)
+            {
+                grade
+                    .notes
+                    .push(format!("`{}` can't be run here, since something is not installed.", brief(&command, 200)));
+                continue;
+            }
             let patience =
                 |before: &Ran| if before.ended { LEAST_PATIENCE.max(before.time * SLOWDOWN) } else { LEAST_PATIENCE };
             // A run that broke off before its tests says nothing of how long they take.
@@ -209,7 +224,8 @@ fn judge(grade: &mut Grade, (command, demand): (&str, Demand), before: Option<&R
         }
         return;
     }
-    let (new, was_broken) = (output::faults(&after.output), before.is_some_and(|before| output::is_broken(&before.output)));
+    let (new, was_broken) =
+        (output::faults(&after.output), before.is_some_and(|before| output::is_broken(&before.output)));
     let is_no_worse = |old: &&std::collections::BTreeSet<String>| {
         new.is_subset(old) && before.is_some_and(|before| before.ended == after.ended)
     };
@@ -219,7 +235,9 @@ fn judge(grade: &mut Grade, (command, demand): (&str, Demand), before: Option<&R
         {
             grade.exercised.push(format!("`{shown}` had {}, and now has {}", count(old.len(), "failure"), new.len()));
         }
-        Some(_) if demand == Demand::DoNoHarm => grade.notes.push(format!("`{shown}` fails, as it does without the change.")),
+        Some(_) if demand == Demand::DoNoHarm => {
+            grade.notes.push(format!("`{shown}` fails, as it does without the change."))
+        }
         // What fails now could not even be run before.
         None if demand == Demand::DoNoHarm && was_broken && !output::is_broken(&after.output) && !is_own_test => {
             grade.notes.push(format!("`{shown}` fails, as it does without the change."))

@@ -26,8 +26,10 @@ impl Sample {
     fn check(&self) {
         let path = self.files[0].0;
         let add = |body: &str| {
-            let rig =
-                self.rig("edit", "x + x").answering(NEW_NAME, &["a_new_name"]).answering("example", &["thrice(2) -> 6"]);
+            let rig = self
+                .rig("edit", "x + x")
+                .answering(NEW_NAME, &["a_new_name"])
+                .answering("example", &["thrice(2) -> 6"]);
             let mut rig = rig.writing(ADD, "", &[&self.function("thrice", body)]);
             (
                 rig.run(format!("Add thrice to {path}. For 2 it gives 6.").as_str()),

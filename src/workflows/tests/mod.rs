@@ -151,7 +151,7 @@ fn answer(text: &str) -> Reply {
 const ACTION: &str = "Which action";
 const PART: &str = "Copy its heading";
 const ANSWER: &str = "Answer briefly";
-const MEND: &str = "It is wrong";
+const MEND: &str = "what is wrong in that code";
 const CHANGE: &str = "Write it again";
 const ADD: &str = "Write only";
 const COMPOSE: &str = "Write all that";

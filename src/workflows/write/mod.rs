@@ -27,7 +27,6 @@ use crate::index::Role;
 use crate::languages::{self, output};
 use crate::protocol::Aside;
 use crate::tables::{self, Kind};
-use crate::tools::Passage;
 use anyhow::{Result, ensure};
 use draft::Draft;
 use finish::Graded;
@@ -37,7 +36,7 @@ use std::time::{Duration, Instant};
 const RETYPED_DATA_BYTES: usize = 600;
 const CHANGE: &str = "Write it again with the change that the task asks for.";
 const MEND: &str =
-    "It is wrong. Say in one sentence which line is the cause and what it has to be. Then write the corrected code.";
+    "Say in one sentence what is wrong in that code, and what it has to be. Then write the corrected code.";
 const MOST_ROUNDS: usize = 10;
 const SLIP_TIME: Duration = Duration::from_secs(15);
 const SLIP_PLACES: usize = 5;
@@ -76,7 +75,17 @@ pub fn write(run: &mut Run, request: &Request, evidence: &mut Evidence, action: 
     let adds = !is_fault && plan::adds(run, request, evidence, &files)?;
     let state = State { evidence: evidence.clone(), files, adds, ..State::default() };
     let moves = moves.iter().rev().copied().collect();
-    let mut job = Writing { request, is_fault, state, start: None, moves, progress: None, reasons: false, slips_until: None, wants_figure: false };
+    let mut job = Writing {
+        request,
+        is_fault,
+        state,
+        start: None,
+        moves,
+        progress: None,
+        reasons: false,
+        slips_until: None,
+        wants_figure: false,
+    };
     let choice = attempt::attempt(run, &mut job)?;
     evidence.proof = job.state.evidence.proof;
     match choice {
@@ -134,7 +143,13 @@ impl Job for Writing<'_> {
     fn sample(&mut self, run: &mut Run, round: usize, faults: &[Fault]) -> Result<Option<Vec<Self::Candidate>>> {
         let mut lesson = faults.last().map(Fault::lesson).unwrap_or_default();
         if let Some((draft, failure)) = self.progress.take() {
-            let mut evidence = gather::after_change(run, self.request, &self.start.as_ref().unwrap_or(&self.state).evidence, &draft.stage(run)?, &failure);
+            let mut evidence = gather::after_change(
+                run,
+                self.request,
+                &self.start.as_ref().unwrap_or(&self.state).evidence,
+                &draft.stage(run)?,
+                &failure,
+            );
             evidence.proof = self.state.evidence.proof.clone();
             let further = State { evidence, base: draft, ..State::default() };
             let state = std::mem::replace(&mut self.state, further);
@@ -142,7 +157,8 @@ impl Job for Writing<'_> {
                 self.start = Some(state);
                 self.moves.push(Move::StartOver);
             }
-            self.moves.truncate(self.moves.iter().rposition(|own| *own == Move::StartOver).map_or(0, |index| index + 1));
+            self.moves
+                .truncate(self.moves.iter().rposition(|own| *own == Move::StartOver).map_or(0, |index| index + 1));
             self.moves.extend([Move::Again, Move::Elsewhere]);
         }
         let Some(next) = self.moves.pop().filter(|_| round < MOST_ROUNDS) else { return Ok(None) };
@@ -156,7 +172,8 @@ impl Job for Writing<'_> {
                 return Ok(Some(Vec::new()));
             }
             Move::Elsewhere => {
-                state.places = plan::places(run, self.request, &state.evidence, &state.files, &state.tried, state.adds)?;
+                state.places =
+                    plan::places(run, self.request, &state.evidence, &state.files, &state.tried, state.adds)?;
                 state.tried.extend(state.places.iter().map(|place| place.title.clone()));
                 lesson.clear();
                 if round == 0 && self.is_fault && state.evidence.failure.is_none() {
@@ -235,7 +252,6 @@ impl Writing<'_> {
         let inside = source.definitions.iter().filter(|own| own.start < lines.end && lines.start <= own.last);
         let symbols: Vec<String> = inside.map(|own| own.name.clone()).collect();
         if let Some(failure) = prove::reproduce(run, self.request, &mut self.state.evidence.proof, &source, &symbols)? {
-            self.state.evidence.passages.push(Passage::of_text("what the example gives", &failure.cause()));
             self.state.evidence.failure = Some(failure);
             self.moves = WITH_A_FAILING_CHECK[1..].iter().rev().copied().collect();
         }
@@ -260,7 +276,17 @@ impl Writing<'_> {
         let request = if source.text.trim().is_empty() {
             format!("{opening}Write all that the new file {path} holds.")
         } else if !lines.is_empty() {
-            format!("This is {}:\n{}\n{}", place.title, source.fenced(&old), if self.is_fault { MEND } else { CHANGE })
+            // A small model heeds what it has read last, so the failure follows the code once more.
+            let failure =
+                self.state.evidence.failure.as_ref().map(|failure| failure.cause() + "\n").unwrap_or_default();
+            format!(
+                "This is {}:\n{}\n{failure}{}",
+                place.title,
+                source.fenced(&old),
+                if self.is_fault { MEND } else { CHANGE }
+            )
+        } else if let Some(class) = code::class_named_in(&source, &self.request.text).filter(|_| undefined.is_empty()) {
+            format!("Write only the new member that the task adds inside `{class}` in {path}, like its other members.")
         } else if undefined.is_empty() {
             format!("{opening}Write only the new lines that the task adds to {path}.")
         } else {
@@ -268,8 +294,11 @@ impl Writing<'_> {
                 "{undefined} is not defined yet. Write only its definition for {path}, so that the code that uses it works."
             )
         };
-        let so_far =
-            if *draft == self.state.base { String::new() } else { format!("Written so far:\n{}", draft.stage(run)?.diff()) };
+        let so_far = if *draft == self.state.base {
+            String::new()
+        } else {
+            format!("Written so far:\n{}", draft.stage(run)?.diff())
+        };
         let lead = if self.is_fault && !lines.is_empty() { "Cause:" } else { "" };
         let is_second_try = !lesson.is_empty() && !lines.is_empty() && self.state.evidence.failure.is_some();
         let evidence = if is_second_try { &self.state.evidence.without_places() } else { &self.state.evidence };
@@ -283,7 +312,8 @@ impl Writing<'_> {
         );
         let given =
             Figures::of(&format!("{0} {1} {2}", question.text, question.text.replace(',', " "), prompt::today()));
-        let seen: Vec<_> = self.state.evidence.places.iter().filter(|other| other.source.path == *path).map(here).collect();
+        let seen: Vec<_> =
+            self.state.evidence.places.iter().filter(|other| other.source.path == *path).map(here).collect();
         let asked = format!("{} {undefined}", self.request.text);
         let mut drafts = Vec::new();
         for reply in aside::ask_all(run, Aside { samples, reasons: self.reasons, ..question })? {
@@ -311,8 +341,10 @@ impl Writing<'_> {
     }
 
     fn slips(&self, run: &Run) -> Vec<Result<Draft, String>> {
-        let is_running = self.state.evidence.failure.as_ref().is_some_and(|failure| !output::is_broken(&failure.output));
-        let places = self.state.places.iter().chain(&self.state.evidence.places).take(if is_running { SLIP_PLACES } else { 0 });
+        let is_running =
+            self.state.evidence.failure.as_ref().is_some_and(|failure| !output::is_broken(&failure.output));
+        let places =
+            self.state.places.iter().chain(&self.state.evidence.places).take(if is_running { SLIP_PLACES } else { 0 });
         let slips = places.flat_map(|place| code::mutants(&place.source, &place.lines).map(move |text| (place, text)));
         slips
             .take(120)
@@ -334,7 +366,8 @@ impl Writing<'_> {
             _ if self.state.places.len() > 1 => true,
             (true, false) => true,
             // A compiler says exactly what is wrong, so that is cheaper to mend than to write anew.
-            (_, true) => !new.is_subset(&old) && (!is_in_test || was_broken && !old.is_subset(&new)),
+            (true, true) => !new.is_subset(&old) && !old.is_subset(&new),
+            (false, true) => !is_in_test,
             (false, false) => new.len() < old.len() && new.is_subset(&old),
         }
     }

@@ -55,8 +55,11 @@ pub fn files(run: &mut Run, request: &Request, evidence: &Evidence, creates: boo
 pub fn adds(run: &mut Run, request: &Request, evidence: &Evidence, files: &[String]) -> Result<bool> {
     let places = || evidence.places.iter().filter(|place| files.is_empty() || files.contains(&place.source.path));
     if places().any(|place| place.source.is_code()) {
-        let name = request.detail(run, "Which new function, method or type does it add?", Form::Line("Name:".into()))?;
-        let is_defined = places().any(|place| place.source.definitions.iter().any(|own| own.name == name && place.lines.contains(&own.signature)));
+        let name =
+            request.detail(run, "Which new function, method or type does it add?", Form::Line("Name:".into()))?;
+        let is_defined = places().any(|place| {
+            place.source.definitions.iter().any(|own| own.name == name && place.lines.contains(&own.signature))
+        });
         Ok(!name.is_empty() && name != "none" && !is_defined)
     } else if places().all(|place| place.source.slice(place.lines.clone()) == place.source.text) {
         Ok(false)
