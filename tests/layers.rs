@@ -12,16 +12,16 @@ fn sources(folder: &str) -> Vec<(PathBuf, String)> {
     paths.map(|path| (path.strip_prefix(&root).unwrap().into(), std::fs::read_to_string(&path).unwrap())).collect()
 }
 
-#[test]
-fn the_agent_has_no_import_cycle() {
+/// The modules of `src/LAYER` that each of them uses. What is defined in the layer's own file counts as `mod`.
+fn imports(layer: &str) -> BTreeMap<String, BTreeSet<String>> {
     let module =
         |path: &Path| Path::new(path.iter().next().unwrap()).file_stem().unwrap().to_string_lossy().into_owned();
-    let files = sources("agent");
+    let files: Vec<_> = sources(layer).into_iter().filter(|(path, _)| !path.starts_with("tests")).collect();
     let mut imports: BTreeMap<String, BTreeSet<String>> =
         files.iter().map(|(path, _)| (module(path), BTreeSet::new())).collect();
     for (path, text) in &files {
         let is_sibling = path.iter().count() == 1 || path.ends_with("mod.rs");
-        let parents = if is_sibling { "(?:super|crate::agent)" } else { "crate::agent" };
+        let parents = format!("(?:{}|crate::{layer})", if is_sibling { "super" } else { "super::super" });
         for found in Regex::new(&format!(r"{parents}::(\w+|\{{[^}}]*\}})")).unwrap().captures_iter(text) {
             for name in found[1].split(['{', '}', ',']).map(|item| item.trim().split("::").next().unwrap()) {
                 let used = if imports.contains_key(name) { name } else { "mod" };
@@ -31,13 +31,32 @@ fn the_agent_has_no_import_cycle() {
             }
         }
     }
-    assert!(imports["turn"].contains("step") && imports.values().all(|used| !used.contains("mod")), "{imports:?}");
-    while let Some(leaf) =
-        imports.keys().find(|name| imports[*name].iter().all(|used| !imports.contains_key(used))).cloned()
-    {
-        imports.remove(&leaf);
+    imports
+}
+
+#[test]
+fn the_agent_and_the_workflows_have_no_import_cycle() {
+    for (layer, user, used) in [("agent", "turn", "step"), ("workflows", "write", "prove")] {
+        let mut imports = imports(layer);
+        assert!(imports[user].contains(used) && imports.values().all(|used| !used.contains("mod")), "{imports:?}");
+        while let Some(leaf) =
+            imports.keys().find(|name| imports[*name].iter().all(|used| !imports.contains_key(used))).cloned()
+        {
+            imports.remove(&leaf);
+        }
+        assert_eq!(imports, BTreeMap::new());
     }
-    assert_eq!(imports, BTreeMap::new());
+}
+
+#[test]
+fn the_workflows_name_no_language() {
+    let language = Regex::new(
+        r#"(?i:\b(python3?|pytest|javascript|typescript|npm|golang|rust|cargo|java)\b)|[."](py|js|ts|go|rs)""#,
+    )
+    .unwrap();
+    let files = sources("workflows").into_iter().filter(|(path, _)| !path.starts_with("tests"));
+    let naming: Vec<_> = files.filter(|(_, text)| language.is_match(text)).map(|(path, _)| path).collect();
+    assert_eq!(naming, [] as [PathBuf; 0]);
 }
 
 #[test]

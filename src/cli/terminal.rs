@@ -128,13 +128,13 @@ impl Terminal {
         if done == 0 {
             self.reading = None;
             if total >= NOTEWORTHY_TOKENS && !live::is_shown() {
-                print::remark(DIM, &format!("Reading {total} tokens ..."));
+                print::remark(DIM, "Reading ...");
             }
         }
         let reading = self.reading.get_or_insert_with(|| Gauge::new(total as u64, false)).reading(done as u64);
         live::doing(self.activity.as_deref().unwrap_or(WORKING));
         if total >= NOTEWORTHY_TOKENS {
-            live::detail(&format!("reading {total} tokens, {reading}"));
+            live::detail(&format!("reading, {reading}"));
         }
     }
 

@@ -248,15 +248,19 @@ impl Reply<'_> {
         for (tag, gone, come) in operations.iter().map(|operation| operation.as_tag_tuple()) {
             let added =
                 indent::indent(&(written[come.clone()].join("\n") + if come.is_empty() { "" } else { "\n" }), depth);
-            let is_edge = gone.start == 0 || gone.end == old.len();
+            let may_be_left_out = gone.start == 0 || gone.end == old.len() || gone.len() > written.len();
             if tag == DiffTag::Equal && !source.is_indented() {
                 text.extend(old[gone].iter().flat_map(|line| [line, "\n"]));
-            } else if tag == DiffTag::Equal || source.is_code() && !is_edge {
+            } else if tag == DiffTag::Equal || source.is_code() && !may_be_left_out {
                 text += &added;
             } else {
                 // A line that nothing like it replaces, and that the task does not speak of, was only left out.
-                let is_replaced =
-                    |row: &usize| new_text[come.clone()].iter().any(|line| is_like(&old_text[*row], line));
+                let likest = |line: &String| {
+                    let rows = gone.clone().filter(|row| is_like(&old_text[*row], line));
+                    rows.min_by_key(|row| strsim::levenshtein(&old_text[*row], line))
+                };
+                let replaced: Vec<usize> = new_text[come.clone()].iter().filter_map(likest).collect();
+                let is_replaced = |row: &usize| replaced.contains(row);
                 let is_meant = |row: &usize| {
                     come.is_empty() && self.speaks_of(old[*row]) || gone.len() == come.len() && source.is_code()
                 };

@@ -14,7 +14,7 @@ pub struct Row {
     /// Why it failed. Nothing, if it passed.
     pub fault: Option<String>,
     /// Whether the agent reported the task as done.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reported_done: bool,
     pub invalid_call: bool,
     pub steps: usize,

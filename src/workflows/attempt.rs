@@ -26,7 +26,7 @@ pub enum Verdict<T> {
     Dropped,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Fault {
     /// The candidate, as the user and the model are shown it. It is empty if it came to nothing.
     pub attempt: String,

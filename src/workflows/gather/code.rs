@@ -8,6 +8,7 @@ use crate::code::{self, Part, Source, failing};
 use crate::index::Role;
 use crate::languages::{self, Project, output};
 use crate::stage::Stage;
+use crate::tables::Kind;
 use crate::tools::{Passage, Trial};
 use crate::units::tokens;
 use crate::workflows::prove::Failure;
@@ -24,6 +25,8 @@ const LEAST_SHARE: f32 = 0.5;
 const CLEAR_LEAD: f32 = 1.3;
 /// Of a long text, so that lines can be added in their style.
 const END_LINES: usize = 4;
+/// If the failing tests run no more functions than these, little else is shown.
+const FEW_SUSPECTS: usize = 3;
 const SHOWN_PARTS: usize = 18;
 
 /// Reads the project's own code, and with `with_text` its other files, beginning with `leads` and their folders.
@@ -76,6 +79,9 @@ pub fn add_for_words(run: &Run, request: &Request, evidence: &mut Evidence, word
 /// The likeliest parts of each named file, or with none those of the whole project.
 pub fn add_for_task(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<()> {
     let named = &request.named.files;
+    for path in named.iter().filter(|path| reading::kind(run, path) == Some(Kind::Table)).collect::<Vec<_>>() {
+        named::add_if_short(run, evidence, path)?;
+    }
     let is_long = |path: &&String| reading::bytes(run, path) > named::SHORT_BYTES && reading::kind(run, path).is_none();
     let long: Vec<&String> = named.iter().filter(is_long).collect();
     // A definition that the task names says better than any search where the change belongs.
@@ -127,12 +133,19 @@ pub fn add_for_failure(run: &mut Run, request: &Request, evidence: &mut Evidence
     let project = project(run, &unchanged(run));
     let (mut clues, tests) =
         failing::clues(&project, &subject(request, &failure), &failure.output, |path| evidence.proof.runs(path));
+    let mut is_traced = false;
     if let Some(command) =
         languages::traced(&failure.command, &failure.output).filter(|_| !output::is_broken(&failure.output))
     {
         let traced = evidence.proof.trial(run, Trial::test(&command, &unchanged(run)))?;
-        let suspects = traced.iter().flat_map(|ran| languages::suspects(&ran.output));
-        clues.frames.extend(suspects.map(|suspect| (suspect.path, suspect.line, suspect.score as f32 / 2000.0)));
+        let mut suspects: Vec<_> = traced.iter().flat_map(|ran| languages::suspects(&ran.output)).collect();
+        suspects.retain(|own| Role::of(own.path.as_ref(), &[]) != Role::Test && !evidence.proof.runs(&own.path));
+        let best = suspects.first().map_or(1, |own| own.score.max(1)) as f32;
+        is_traced = (1..=FEW_SUSPECTS).contains(&suspects.len());
+        // What more of the passing tests run as well says much less.
+        clues
+            .frames
+            .extend(suspects.into_iter().map(|own| (own.path, own.line, 0.7 * (own.score as f32 / best).powi(4))));
     }
     let mut leads: Vec<String> =
         clues.frames.iter().map(|(path, ..)| path).chain(&request.named.files).cloned().collect();
@@ -151,7 +164,7 @@ pub fn add_for_failure(run: &mut Run, request: &Request, evidence: &mut Evidence
     evidence.passages.retain(|passage| passage.source == "memory");
     evidence.places.clear();
     // A compiler names the place of the fault, which a test does not.
-    let least_share = if output::is_broken(&failure.output) { LEAST_SHARE } else { 0.0 };
+    let least_share = if is_traced || output::is_broken(&failure.output) { LEAST_SHARE } else { 0.0 };
     add_ranked(evidence, &rank(&sources, &clues), least_share, BUDGET - closing.tokens());
     evidence.passages.reverse();
     closing.passages.into_iter().for_each(|passage| _ = evidence.add(passage, usize::MAX));

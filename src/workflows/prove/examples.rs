@@ -167,17 +167,17 @@ fn write(
             let has_stated_input = values::has_input(call, &request.text);
             let is_stated = has_stated_input && values::has_value(expected, &request.text);
             let before = probe(run, proof, &unchanged(run), path, call)?;
-            examples.push(Example {
+            let example = Example {
                 path: path.into(),
                 call: call.into(),
                 expected: expected.into(),
                 is_stated,
                 has_stated_input,
                 before,
-            });
+            };
+            examples.extend((!example.is_met_by(&example.before)).then_some(example));
         }
     }
-    examples.retain(|example| !example.is_met_by(&example.before));
     Ok(examples)
 }
 

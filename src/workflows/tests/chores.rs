@@ -169,7 +169,7 @@ fn a_command_may_change_the_file_that_it_is_about() {
 fn a_script_of_which_a_part_failed_is_not_done() {
     for (script, cause) in [
         ("echo name,total > t.csv; echo \"a,$(no_such_program)\" >> t.csv", "the script fails"),
-        ("printf 'name,total\\\\na,\\\\n' > t.csv", "leaves the column total of t.csv empty"),
+        ("printf 'name,total\\na,\\n' > t.csv", "leaves the column total of t.csv empty"),
     ] {
         let mut rig = Rig::changing("script", &[]).answering(TARGETS, &["t.csv"]).writing("script", "sh", &[script; 4]);
         rig.run("Put the totals into t.csv.").assert_handed_back(cause);

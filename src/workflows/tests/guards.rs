@@ -98,7 +98,7 @@ fn an_answer_that_fails_verification_is_tried_again_and_then_handed_back() {
 #[test]
 fn the_final_model_writes_the_answer_from_the_evidence() {
     let mut rig = Rig::new(&[("a", "the fact")], [read("a"), answer("Clumsy.")]);
-    let stronger = Rig::new(&[], []).answering("answer", &["Polished."]).script;
+    let stronger = Rig::new(&[], []).answering("results", &["Polished."]).script;
     rig.agent.session.final_model = Some(Box::new(stronger.clone()));
     rig.run("Do it.").assert_answered("Polished.");
     assert!(stronger.borrow().questions[0].contains("the fact"));

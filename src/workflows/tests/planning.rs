@@ -54,7 +54,10 @@ fn a_failed_step_takes_only_the_steps_that_need_it_with_it() {
         ["move files", "copy files", "create", "move files", "create"].map(|own| format!("modification: {own}"));
     let rig =
         Rig::new(&[], []).aided(&[Aid::Split, Aid::Triage]).answering(ACTION, &actions.each_ref().map(String::as_str));
-    let rig = rig.answering("and where to", &["Files: gone.txt\nTo: b.txt"]).writing(COMPOSE, "", &[""]);
+    let rig = rig
+        .answering("and where to", &["Files: gone.txt\nTo: b.txt"])
+        .writing(COMPOSE, "", &[""])
+        .answering("new file empty", &["empty"]);
     let mut rig = rig.answering("split", &[&format!("- {}", parts.join("\n- "))]);
     let ending = rig.run(parts.join(" ").as_str());
     ending.assert_handed_back("gone.txt does not exist");

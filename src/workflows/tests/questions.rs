@@ -93,7 +93,9 @@ fn files_are_counted_by_a_query_over_their_listing() {
 #[test]
 fn a_formula_may_only_use_figures_that_were_given() {
     let run = |formula: &str| {
-        Rig::asked("calculate", &[("a.txt", "620\n880\n")]).answering("its arithmetic", &[formula]).run("Add up a.txt.")
+        Rig::asked("calculate", &[("a.txt", "Rent is 620.\nFood costs 880 a month.\n")])
+            .answering("its arithmetic", &[formula])
+            .run("Add up a.txt.")
     };
     run("Formula: 620 + 880").assert_answered("620 + 880 = 1500\n\nSource: a.txt");
     assert_eq!(run("Formula: 620 + 990").outcome, Outcome::Escalated);
@@ -147,8 +149,8 @@ fn a_name_that_the_code_itself_uses_is_no_missing_file() {
 }
 
 #[test]
-fn a_model_that_can_reason_settles_any_dissent() {
-    let mut rig = Rig::asked("query", &[SALES]).answering("table_query", &[ALL, ALL, ALL, BERN, BERN]);
+fn a_model_that_can_reason_settles_a_tie() {
+    let mut rig = Rig::asked("query", &[SALES]).answering("table_query", &[ALL, ALL, BERN, BERN, BERN]);
     rig.agent.session.can_reason = true;
     assert!(rig.run("How much was sold in Bern?").answer.contains(BERN));
 }

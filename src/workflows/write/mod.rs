@@ -132,7 +132,7 @@ struct Writing<'a> {
 
 impl Job for Writing<'_> {
     /// A draft, or why the model's reply makes none.
-    type Candidate = Result<Draft, String>;
+    type Candidate = Result<Draft, Fault>;
     type Made = Graded;
 
     /// A fix that nothing exercises has only the model's word, so two of its replies must agree.
@@ -211,11 +211,13 @@ impl Job for Writing<'_> {
         if self.slips_until.is_some_and(|end| Instant::now() > end) {
             return Ok(Verdict::Dropped);
         }
-        let staged =
-            candidate.clone().and_then(|draft| Ok((draft.stage(run).map_err(|error| format!("{error:#}"))?, draft)));
-        let (stage, draft) = match staged {
-            Ok(staged) => staged,
-            Err(cause) => return Ok(Verdict::Failed(Fault { attempt: String::new(), cause })),
+        let draft = match candidate {
+            Ok(draft) => draft.clone(),
+            Err(fault) => return Ok(Verdict::Failed(fault.clone())),
+        };
+        let stage = match draft.stage(run) {
+            Ok(stage) => stage,
+            Err(error) => return Ok(Verdict::Failed(Fault { attempt: String::new(), cause: format!("{error:#}") })),
         };
         let grade = self.state.evidence.proof.grade(run, self.request, &stage, &draft.symbols())?;
         let Some(failure) = grade.failure.clone() else {
@@ -266,7 +268,7 @@ impl Writing<'_> {
         place: &Place,
         lesson: &str,
         samples: usize,
-    ) -> Result<Vec<Result<Draft, String>>> {
+    ) -> Result<Vec<Result<Draft, Fault>>> {
         let source = draft.current(&place.source);
         let here = |other: &Place| code::moved(&other.source.text, &source.text, &other.lines);
         let (lines, path, undefined) = (here(place), &source.path, plan::undefined(&self.state.evidence).join(", "));
@@ -320,6 +322,13 @@ impl Writing<'_> {
             let mut reply =
                 Reply { code: block(&reply).1, lines: lines.clone(), seen: &seen, asked: &asked, with_comments: false };
             let mut text = reply.merged(&source);
+            if source.text.is_empty()
+                && reply.code.trim().is_empty()
+                && (self.state.places.len() > 1
+                    || self.request.is(run, "Is the new file empty?", ["empty", "not empty"])?)
+            {
+                text = Ok(String::new());
+            }
             if text.as_ref().is_err_and(|error| error.is::<Unchanged>())
                 && !self.is_fault
                 && self.request.is_about_comments(run)?
@@ -335,16 +344,20 @@ impl Writing<'_> {
                 ensure!(figure.is_none(), "nothing gives the figure {}", figure.unwrap_or_default());
                 Ok(draft.with(run, &place.source, &text)?.with_exports(run, &asked))
             });
-            drafts.push(made.map_err(|error| format!("{error:#}")));
+            drafts.push(made.map_err(|error| {
+                let attempt = if error.is::<Unchanged>() { "" } else { reply.code };
+                Fault { attempt: attempt.into(), cause: format!("{error:#}") }
+            }));
         }
         Ok(drafts)
     }
 
-    fn slips(&self, run: &Run) -> Vec<Result<Draft, String>> {
+    fn slips(&self, run: &Run) -> Vec<Result<Draft, Fault>> {
         let is_running =
             self.state.evidence.failure.as_ref().is_some_and(|failure| !output::is_broken(&failure.output));
-        let places =
-            self.state.places.iter().chain(&self.state.evidence.places).take(if is_running { SLIP_PLACES } else { 0 });
+        let (likeliest, others) = self.state.evidence.places.split_at(self.state.evidence.places.len().min(1));
+        let places = likeliest.iter().chain(&self.state.places).chain(others);
+        let places = places.take(if is_running { SLIP_PLACES } else { 0 });
         let slips = places.flat_map(|place| code::mutants(&place.source, &place.lines).map(move |text| (place, text)));
         slips
             .take(120)

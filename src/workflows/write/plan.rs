@@ -12,14 +12,19 @@ use crate::workflows::reading;
 use crate::workflows::request::Request;
 use crate::workflows::targets::Targets;
 use anyhow::Result;
+use std::path::Path;
 use std::rc::Rc;
 
 const MOST_NEW_FILES: usize = 6;
 const MOST_NAMED_PLACES: usize = 4;
+/// A failure's ranking is worth more than a choice among many. The other places come up in later tries.
+const SUSPECTS_AT_ONCE: usize = 5;
 
 /// The files that the task names and is to change or make. With none, the change may be at any place.
 pub fn files(run: &mut Run, request: &Request, evidence: &Evidence, creates: bool) -> Result<Vec<String>> {
     let mut named: Vec<String> = request.named.files.iter().chain(request.named.new_files()).cloned().collect();
+    // A file that is named as something to run need not be the one to change.
+    named.retain(|name| !request.named.files.contains(name) || creates || !evidence.proof.runs(name));
     if evidence.failure.is_some() {
         return Ok(Vec::new());
     } else if named.len() > 1 {
@@ -39,7 +44,7 @@ pub fn files(run: &mut Run, request: &Request, evidence: &Evidence, creates: boo
     for name in
         reply.unwrap_or_default().trim_start_matches("Files: ").split(", ").map(|name| name.trim_start_matches("./"))
     {
-        let is_known = named.iter().any(|known| known.ends_with(name) || name.ends_with(known.as_str()));
+        let is_known = named.iter().any(|known| Path::new(known).ends_with(name) || Path::new(name).ends_with(known));
         named.extend(
             (!is_known
                 && !name.is_empty()
@@ -134,6 +139,9 @@ fn choose(
         return Ok(vec![addition(&first.source, 0)]);
     } else if options.iter().any(|place| !tried.contains(&place.title)) {
         options.retain(|place| !tried.contains(&place.title));
+    }
+    if evidence.failure.is_some() {
+        options.truncate(SUSPECTS_AT_ONCE);
     }
     let mut chosen = vec![options[0].clone()];
     if options.len() > 1 && !options[0].is_sure {
