@@ -28,7 +28,7 @@ pub struct HandBack {
     /// Whether other steps of a plan can still be tried.
     pub is_local: bool,
     /// The `sentences` in the user's language, if that is not English.
-    pub translation: Option<[String; 2]>,
+    pub translation: Option<Box<[String; 2]>>,
 }
 
 impl HandBack {
@@ -69,7 +69,7 @@ impl HandBack {
 
     /// The best result so far, then the cause, the model's own latest calls, and the next step.
     pub fn write(self, ledger: &Ledger, session: &str) -> String {
-        let [cause, next] = self.translation.clone().unwrap_or_else(|| self.sentences());
+        let [cause, next] = self.translation.as_deref().cloned().unwrap_or_else(|| self.sentences());
         let mut lines = vec![cause];
         let own: Vec<_> = ledger.entries.iter().filter(|entry| !entry.is_aside).collect();
         if !own.is_empty() && self.text.is_empty() {

@@ -54,6 +54,16 @@ pub trait Job {
     fn run(&mut self, run: &mut Run, candidate: &Self::Candidate) -> Result<Verdict<Self::Made>>;
     fn agree(&self, one: &Self::Made, other: &Self::Made) -> bool;
     fn show(&self, made: &Self::Made) -> String;
+
+    /// Whether `one`, which agrees with `other`, is to stand for both.
+    fn says_more(&self, _one: &Self::Made, _other: &Self::Made) -> bool {
+        false
+    }
+
+    /// Whether a second round is so much surer that any dissent in the first calls for it.
+    fn settles_dissent(&self, _: &Run) -> bool {
+        false
+    }
 }
 
 pub enum Choice<T> {
@@ -124,6 +134,7 @@ impl<J: Job> Tally<J> {
             // After a second round, half of the votes are enough.
             if let [leader] = leaders[..]
                 && most >= job.votes()
+                && (most == total || round > 0 || !job.settles_dissent(run))
                 && most * 2 + usize::from(round > 0) > total
             {
                 return Ok(Some(self.sound.swap_remove(leader).0));
@@ -136,10 +147,13 @@ impl<J: Job> Tally<J> {
     fn note(&mut self, job: &J, verdict: Verdict<J::Made>) -> Option<usize> {
         match verdict {
             Verdict::Proved(made) | Verdict::Sound(made) => {
-                return self.sound.iter().position(|(other, _)| job.agree(&made, other)).or_else(|| {
-                    self.sound.push((made, 0));
-                    Some(self.sound.len() - 1)
-                });
+                let known = self.sound.iter().position(|(other, _)| job.agree(&made, other));
+                match known {
+                    Some(index) if job.says_more(&made, &self.sound[index].0) => self.sound[index].0 = made,
+                    Some(_) => {}
+                    None => self.sound.push((made, 0)),
+                }
+                return Some(known.unwrap_or(self.sound.len() - 1));
             }
             Verdict::Doubtful(made, fault) => {
                 self.doubtful.get_or_insert(made);

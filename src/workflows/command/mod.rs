@@ -109,7 +109,7 @@ impl Job for Scripts<'_> {
         // A command that reports a fault of the project has done its job.
         let is_report = self.is_for_output && !output::failed_tests(&printed).is_empty();
         let stage = changes.filter(|stage| passed && !stage.is_empty());
-        if output::is_script_fault(&printed) && !is_report || !passed && !is_report {
+        if (!passed || output::is_script_fault(&printed)) && !is_report {
             return failed(format!("the script fails:\n{}", output::excerpt(&printed)));
         } else if stage.is_none() && (self.is_for_output || !self.request.is_change && !printed.trim().is_empty()) {
             let shown = run.ledger.entries.last().map(|entry| entry.result.content.clone()).unwrap_or_default();

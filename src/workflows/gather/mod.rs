@@ -23,8 +23,9 @@ use crate::protocol::tool_names::SHELL;
 use crate::tools::{self, Data, Passage};
 use anyhow::Result;
 
-/// The most tokens of evidence for a first try, which a laptop's CPU reads in under a minute. The count is an estimate.
-const BUDGET: usize = 2400;
+/// The most tokens of evidence for a first try, which a laptop's CPU reads in under a minute. The count is an estimate,
+/// and a real one is up to a tenth higher.
+const BUDGET: usize = 2230;
 /// What a failed try, or a further look, may add.
 const FURTHER: usize = 800;
 

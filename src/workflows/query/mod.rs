@@ -57,7 +57,7 @@ pub fn query(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<Ou
 }
 
 /// The queries of one round. Reasoning takes several times as long as a first round, so it is kept for a second, in which
-/// it counts twice. `output` is the file that the rows are for.
+/// it counts as much as the samples did. `output` is the file that the rows are for.
 fn sample(
     run: &mut Run,
     request: &Request,
@@ -79,7 +79,7 @@ fn sample(
         Aside { samples: if reasons { 0 } else { SAMPLES }, reasons, ..Aside::new(brief, text, form, QUERY_TOKENS) };
     let on_one_line = |query: &String| query.lines().map(str::trim).collect::<Vec<_>>().join(" ");
     let queries: Vec<String> = aside::ask_all(run, question)?.iter().map(on_one_line).collect();
-    Ok(Some(if reasons { [queries.clone(), queries].concat() } else { queries }))
+    Ok(Some(if reasons { vec![queries; SAMPLES].concat() } else { queries }))
 }
 
 struct Queries<'a> {
@@ -125,6 +125,16 @@ impl Job for Queries<'_> {
 
     fn agree(&self, one: &Computed, other: &Computed) -> bool {
         one.rows.agree(&other.rows)
+    }
+
+    /// A figure with its row answers both "how much" and "which".
+    fn says_more(&self, one: &Computed, other: &Computed) -> bool {
+        let is_one_figure = |rows: &Rows| rows.rows.len() == 1 && rows.rows[0].len() == 1;
+        is_one_figure(&other.rows) && !is_one_figure(&one.rows)
+    }
+
+    fn settles_dissent(&self, run: &Run) -> bool {
+        run.session.can_reason
     }
 
     fn show(&self, computed: &Computed) -> String {

@@ -236,9 +236,9 @@ fn a_file_that_the_user_changes_meanwhile_is_not_overwritten() {
 
 #[test]
 fn where_nothing_may_be_run_the_answer_says_so_and_where_nothing_may_be_changed_the_diff_is_handed_back() {
-    let mut rig = repair(&["x + x"; 2]).answering(PART, &["Part: m.py"]);
+    let mut rig = repair(&["x + x"; 2]);
     rig.agent.bench.policy.allow = Allow::Edit;
-    rig.run(TASK).assert_says("Not tested: nothing exercised this change.\nNo command could be run: it needs the user's approval or --allow all.");
+    rig.run("python3 check.py fails. Fix double().").assert_says("Not tested: nothing exercised this change.\nNo command could be run: it needs the user's approval or --allow all.");
     assert_eq!(rig.scratch.read("check.py"), CHECK);
     let mut rig = repair(&["x + x"; 2]);
     rig.agent.bench.policy.allow = Allow::Read;

@@ -94,8 +94,9 @@ pub fn places(
     adds: bool,
 ) -> Result<Vec<Place>> {
     let is_about_tests = evidence.failure.is_none() && request.text.to_lowercase().contains("test");
-    let has_code = evidence.places.iter().any(|place| place.source.role() != Role::Test);
-    let may_change = |place: &&Place| is_about_tests || !has_code || place.source.role() != Role::Test;
+    let is_check = |place: &Place| place.source.role() == Role::Test || evidence.proof.runs(&place.source.path);
+    let has_code = !evidence.places.iter().all(is_check);
+    let may_change = |place: &&Place| is_about_tests || !has_code || !is_check(place);
     let mut chosen = Vec::new();
     for path in files {
         let options: Vec<&Place> = evidence.places.iter().filter(|place| place.source.path == *path).collect();
