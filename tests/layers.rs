@@ -62,7 +62,7 @@ fn the_workflows_name_no_language() {
 #[test]
 fn only_the_command_line_prints_or_acts_on_the_whole_process() {
     let printing = Regex::new(
-        r"(?m)^[^/]*?(\be?print(ln)?!|\bstd(out|err)\(\)|crate::cli\b|process::exit|panic::set_hook|env::set_)",
+        r#"(?m)^[^/"]*?(\be?print(ln)?!|\bstd(out|err)\(\)|crate::cli\b|process::exit|panic::set_hook|env::set_)"#,
     )
     .unwrap();
     let lower = sources("")

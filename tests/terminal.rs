@@ -157,9 +157,9 @@ fn a_narrow_window_gets_markdown_wrapped_between_words_and_a_pipe_gets_it_plain(
 fn a_real_models_work_is_named_on_a_live_line_that_leaves_no_trace() {
     let place = Place::new();
     let mut terminal = Terminal::start(&place.command(&["--memory", "off", "--max-tokens", "40", "Hello!"]), 40, 100);
-    terminal.expect("Working out what is asked").expect("%");
+    terminal.expect("Working on the task").expect("%");
     assert!(matches!(terminal.status(), Some(0 | 3)));
-    assert!(!terminal.text().contains("Working out") && !terminal.text().is_empty(), "{}", terminal.text());
+    assert!(!terminal.text().contains("Working on") && !terminal.text().is_empty(), "{}", terminal.text());
 }
 
 #[test]
