@@ -70,11 +70,6 @@ pub fn write(run: &mut Run, request: &Request, evidence: &mut Evidence, action: 
     if from_data && evidence.failure.is_none() && !files.iter().any(languages::is_code) {
         return Ok(Outcome::NeedsMore(Action::Query));
     }
-    // Several files that exist, and that the task does not name, are what the new one is to be made from.
-    let is_input = |path: &String| !request.named.files.contains(path) && reading::path_of(run, path).exists();
-    if files.len() > 2 && files.iter().all(is_input) {
-        return Ok(Outcome::NeedsMore(Action::Script));
-    }
     let moves = if evidence.failure.is_some() { &WITH_A_FAILING_CHECK[..] } else { &WITHOUT_ONE };
     let is_fault = action == Action::Fix || evidence.failure.is_some();
     let adds = !is_fault && plan::adds(run, request, evidence, &files)?;
