@@ -64,7 +64,9 @@ pub fn review(run: &mut Run, goal: &Goal, draft: &Draft) -> Result<Verdict> {
     if !draft.is_whole() {
         return Ok(Verdict::Accept);
     }
-    let reports_unmade_change = draft.reply.calls.is_empty() && reports_unmade_change(run, &draft.reply.text)?;
+    // What a look around finds is only evidence, and no answer for the user.
+    let is_answer = draft.reply.calls.is_empty() && goal.most_steps.is_none();
+    let reports_unmade_change = is_answer && reports_unmade_change(run, &draft.reply.text)?;
     Ok(guards::check(&View { run, goal, reports_unmade_change }, &draft.reply))
 }
 

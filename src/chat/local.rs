@@ -271,7 +271,7 @@ impl Conversation for LocalConversation {
 
         // Fixed seeds keep a side question repeatable, whatever the session's sampling.
         let warm = |seed| Sampling { temperature: SAMPLE_TEMPERATURE, seed, ..Sampling::default() };
-        samplers.extend((1..=question.samples as u64).map(|seed| Sampler::new(warm(seed))));
+        samplers.extend((1..=question.samples as u64).map(|number| Sampler::new(warm(question.seed + number))));
         let grammar = model.grammars.compile(&question.form.grammar())?;
         let mut requests = Vec::new();
         for sampler in &mut samplers {

@@ -26,6 +26,15 @@ impl Part {
     pub fn of(lines: Range<usize>, name: String) -> Self {
         Self { shown: lines.clone().collect(), lines, name }
     }
+
+    /// If it is a definition, shows it without the comment above it.
+    pub fn hide_leading_comment(&mut self, source: &Source) {
+        let is_it = |own: &&crate::index::Definition| own.first == self.lines.start && own.last + 1 == self.lines.end;
+        if let Some(own) = source.definitions.iter().find(is_it) {
+            let start = super::piece::start_of(source, own);
+            self.shown.retain(|row| *row >= start);
+        }
+    }
 }
 
 /// Whether the lines are a function, or lie in one.

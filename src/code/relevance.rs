@@ -1,7 +1,7 @@
 //! Ranks the parts of a project by how likely a change is to belong in them.
 
-use super::parts::{Part, parts};
-use super::source::{Source, code_names, words};
+use super::parts::{Part, is_function, parts};
+use super::source::{Source, code_names, is_distinctive, words};
 use crate::index::{Definition, Tokenizer, is_stop_word, terms};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -47,6 +47,8 @@ struct Entry<'s> {
     uses: HashSet<&'s str>,
     /// How many of its lines decide something.
     branches: f32,
+    /// Whether it is only some lines of a function.
+    is_fragment: bool,
 }
 
 /// All the parts of `sources`, the likeliest first. The tests that stand among the code are left out.
@@ -72,12 +74,15 @@ pub fn rank(sources: &[Rc<Source>], clues: &Clues) -> Vec<Ranked> {
         };
         sureness * uniqueness[name]
     };
+    let is_new = |name: &&str| is_distinctive(name) && entries.iter().all(|entry| !entry.uses.contains(name));
+    let adds_a_name = task_names.iter().any(is_new);
     let mut ranked = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
         let Entry { source, part, defines, .. } = entry;
         let frames = clues.frames.iter().filter(|(path, line, _)| *path == source.path && part.lines.contains(line));
         // For new code, several short parts are better examples than one long one.
-        let brevity = 1.0 / (1.0 + entry.length / LONG_PART_TERMS);
+        let brevity =
+            1.0 / (1.0 + entry.length / LONG_PART_TERMS) * if adds_a_name && entry.is_fragment { 0.4 } else { 1.0 };
         // A fault is where something is decided, and seldom in a declaration or in a function that only passes a call on.
         let logic = if clues.is_fault { 0.7 + 0.22 * entry.branches.min(8.0).ln_1p() } else { brevity };
         let relevance = by_task[index]
@@ -122,7 +127,10 @@ fn entries<'s>(sources: &'s [Rc<Source>]) -> Vec<Entry<'s>> {
                 part.shown.iter().map(|row| lines[*row].trim_start()).filter(|line| !line.starts_with(['/', '*', '#']));
             let branches = code.filter(|line| words(line).any(|(_, word)| BRANCHING.contains(&word))).count() as f32;
             let uses = part.shown.iter().flat_map(|row| words(lines[*row])).map(|(_, word)| word).collect();
-            entries.push(Entry { source, part, length: counts.values().sum(), counts, defines, uses, branches });
+            let is_fragment = function.is_some_and(|own| own.start < part.lines.start || part.lines.end <= own.last)
+                || is_function(source, &(part.lines.start.saturating_sub(1)..part.lines.end + 1));
+            let length = counts.values().sum();
+            entries.push(Entry { source, part, length, counts, defines, uses, branches, is_fragment });
         }
     }
     entries

@@ -80,6 +80,7 @@ impl Engine {
         };
         let mut jobs: Vec<Job> = requests.iter_mut().map(fork).collect();
         while jobs.iter().any(|job| job.outcome.is_none()) {
+            cut_stragglers(&mut jobs);
             let running: HashSet<_> =
                 jobs.iter().filter(|job| job.outcome.is_none()).map(|job| &job.output.tokens).collect();
             let branches = running.len();
@@ -277,6 +278,19 @@ impl Engine {
         };
         let Output { probability, guessed_tokens, scores, order, .. } = output;
         Ok((Generation { ids, finish, usage, probability, guessed_tokens, scores }, order.sampler))
+    }
+}
+
+/// Once most of the replies to one prompt have ended, ends the samples that have run to twice the longest of those. Such a
+/// one has mostly lost its way, and all the others would wait for it.
+fn cut_stragglers(jobs: &mut [Job]) {
+    let length = |job: &Job| job.output.tokens.len() - job.output.prompt_len;
+    let ended: Vec<usize> =
+        jobs.iter().filter(|job| matches!(job.outcome, Some(Ok(Finish::Stop)))).map(length).collect();
+    if let Some(longest) = ended.iter().max().filter(|_| ended.len() * 2 > jobs.len()) {
+        for job in jobs[1..].iter_mut().filter(|job| job.outcome.is_none() && length(job) > 2 * longest) {
+            job.outcome = Some(Ok(Finish::Length));
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::project::{beside, folder_of, quoted, within};
 use super::{Language, PROBED, Probe, Project, Signs, extension};
+use crate::index::Role;
 
 pub struct JavaScript;
 
@@ -39,7 +40,15 @@ impl Language for JavaScript {
     fn tests(&self, project: &Project, path: &str, _: &[String]) -> Option<String> {
         let is_test = |path: &&String| path.contains("test") && self.extensions().contains(&extension(path.as_ref()));
         let has_own_tests = || project.files.iter().filter(is_test).any(|path| project.says(path, "node:test"));
-        test_script(project, path).or_else(|| has_own_tests().then(|| "node --test".into()))
+        let by_node = || match Role::of(path.as_ref(), &[]) {
+            Role::Test => Some(format!("node --test {}", quoted(path))),
+            _ => has_own_tests().then(|| "node --test".into()),
+        };
+        test_script(project, path).or_else(by_node)
+    }
+
+    fn test_opening(&self) -> &'static str {
+        "const test = require('node:test');\nconst assert = require('node:assert');"
     }
 
     fn format(&self, project: &Project, path: &str) -> Option<String> {

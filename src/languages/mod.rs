@@ -103,6 +103,16 @@ pub trait Language: Sync {
         true
     }
 
+    /// What a comment of one line begins with.
+    fn comment_mark(&self) -> &'static str {
+        "//"
+    }
+
+    /// How a file of tests begins that needs no library, where a model would reach for one.
+    fn test_opening(&self) -> &'static str {
+        ""
+    }
+
     /// Whether blocks are marked by indentation alone.
     fn is_indented(&self) -> bool {
         false
@@ -161,7 +171,11 @@ pub fn block_name(path: &str) -> &str {
     match of(path) {
         Some(language) => language.name(),
         None if is_code(path) => extension(path.as_ref()),
-        None => "",
+        None => match extension(path.as_ref()) {
+            "md" => "markdown",
+            format @ ("json" | "toml" | "yaml" | "yml" | "xml" | "html" | "css") => format,
+            _ => "",
+        },
     }
 }
 

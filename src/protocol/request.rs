@@ -152,6 +152,9 @@ pub struct Aside {
     /// How many answers are sampled beside the greedy one.
     #[serde(default)]
     pub samples: usize,
+    /// With another seed, the same question gets other samples.
+    #[serde(default)]
+    pub seed: u64,
     /// Whether a model that can reason does so first.
     #[serde(default)]
     pub reasons: bool,
@@ -174,6 +177,7 @@ impl Aside {
             form,
             max_tokens,
             samples: 0,
+            seed: 0,
             reasons: false,
             certainty: 0.0,
             answer: None,

@@ -3,7 +3,6 @@
 use crate::agent::halt::{Halt, HandBack};
 use crate::agent::prompt::paragraphs;
 use crate::agent::run::Run;
-use crate::protocol::Form;
 use crate::units::first_lines;
 use anyhow::Result;
 
@@ -22,6 +21,8 @@ pub enum Verdict<T> {
     /// It is more often wrong than right, for this reason. It has no vote, but may be all that there is.
     Doubtful(T, Fault),
     Failed(Fault),
+    /// It failed, but less than all before it.
+    Closer(Fault),
     /// It failed, and there is nothing to learn from that.
     Dropped,
 }
@@ -102,6 +103,7 @@ pub fn attempt<J: Job>(run: &mut Run, job: &mut J) -> Result<Choice<J::Made>> {
         }
     }
     let reason = match (tally.sound.len(), tally.best_fault()) {
+        (0, Some(fault)) if fault.attempt.is_empty() => format!("no attempt worked, since {}", fault.cause),
         (0, Some(fault)) => {
             format!("no attempt worked; with the best, {}", fault.cause.lines().next().unwrap_or_default())
         }
@@ -160,6 +162,10 @@ impl<J: Job> Tally<J> {
                 self.faults.push(fault);
             }
             Verdict::Failed(fault) => self.faults.push(fault),
+            Verdict::Closer(fault) => {
+                self.faults.insert(0, fault.clone());
+                self.faults.push(fault);
+            }
             Verdict::Dropped => {}
         }
         None
@@ -185,16 +191,21 @@ impl<J: Job> Tally<J> {
     }
 }
 
-/// The form of a reply that is one block of code, after a line that begins with `lead` if that is given. The block may hold
-/// runs of backticks that are shorter than the longest in `material`.
-pub fn block_form(lead: &str, language: &str, material: &str) -> Form {
-    let lead = if lead.is_empty() { String::new() } else { format!("{lead} [^\\n]+\\n") };
+/// The pattern of one block in `language`. It may hold runs of backticks that are shorter than the longest in `material`.
+pub fn block_pattern(language: &str, material: &str) -> String {
     let longest = material.lines().map(|line| line.len() - line.trim_start_matches('`').len()).max().unwrap_or(0);
     let (fence, inner) = (longest.max(3), if longest > 3 { longest - 1 } else { 0 });
     // The line ends after the last fence are often a part of its token.
-    Form::Pattern(format!(
-        "{lead}`{{{fence}}}{language}\\n(?:`{{0,{inner}}}(?:[^`\\n][^\\n]*)?\\n)*`{{{fence}}}\\n{{0,2}}"
-    ))
+    format!(r"`{{{fence}}}{language}\n(?:`{{0,{inner}}}(?:[^`\n][^\n]*)?\n)*`{{{fence}}}\n{{0,2}}")
+}
+
+/// The same for code in which only the first lines, up to `comments`, may begin with the comment sign `mark`. A model that
+/// may write comments writes its doubts into them, and runs out of room.
+pub fn bare_block_pattern(language: &str, mark: &str, comments: usize) -> String {
+    let (first, rest) = mark.split_at(1);
+    let other = if rest.is_empty() { String::new() } else { format!(r"|{first}[^{rest}\n][^\n]*") };
+    let line = format!(r"(?:[ \t]*(?:[^`{first} \t\n][^\n]*{other})?|[ \t]+`[^\n]*)\n");
+    format!(r"```{language}\n(?:[ \t]*{mark}[^\n]*\n){{0,{comments}}}(?:{line})*```\n{{0,2}}")
 }
 
 /// The language and the code of the block in a reply.

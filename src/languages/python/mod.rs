@@ -61,6 +61,14 @@ impl Language for Python {
         })
     }
 
+    fn comment_mark(&self) -> &'static str {
+        "#"
+    }
+
+    fn test_opening(&self) -> &'static str {
+        "import unittest"
+    }
+
     fn tests(&self, project: &Project, path: &str, symbols: &[String]) -> Option<String> {
         if is_test(path) {
             return runner(project, &[(path.into(), (project.read)(path)?)]);

@@ -2,7 +2,7 @@
 
 mod outputs;
 
-use super::attempt::{self, Choice, Fault, Job, SAMPLES, Verdict, block};
+use super::attempt::{self, Choice, Fault, Job, SAMPLES, Verdict, bare_block_pattern, block};
 use super::gather::Evidence;
 use super::outcome::{Action, Outcome};
 use super::prove::try_out;
@@ -80,11 +80,7 @@ impl Job for Scripts<'_> {
             lesson,
             format!("{}{}", self.request.earlier, aside::request(&self.request.text)),
         ]);
-        // A model that may write comments writes its doubts into them, and runs out of room.
-        let form = Form::Pattern(format!(
-            "```(?:{})\\n(?: *(?:[^`#\\n ][^\\n]*)?\\n)*```\\n{{0,2}}",
-            SCRIPT_LANGUAGES.join("|")
-        ));
+        let form = Form::Pattern(bare_block_pattern(&format!("(?:{})", SCRIPT_LANGUAGES.join("|")), "#", 0));
         let samples = if self.is_for_output && round == 0 { 0 } else { SAMPLES };
         let replies =
             aside::ask_all(run, Aside { reasons, samples, ..Aside::new("script", text, form, SCRIPT_TOKENS) })?;

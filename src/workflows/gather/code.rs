@@ -1,6 +1,5 @@
 //! The parts of files that a change is likely to belong in, and the failing tests that lead there.
 
-use super::evidence::PRINTED;
 use super::{BUDGET, Evidence, FURTHER, named, search};
 use crate::agent::run::Run;
 use crate::code::relevance::{Clues, Ranked, rank};
@@ -27,7 +26,7 @@ const CLEAR_LEAD: f32 = 1.3;
 const END_LINES: usize = 4;
 /// If the failing tests run no more functions than these, little else is shown.
 const FEW_SUSPECTS: usize = 3;
-const SHOWN_PARTS: usize = 18;
+const SHOWN_PARTS: usize = 24;
 
 /// Reads the project's own code, and with `with_text` its other files, beginning with `leads` and their folders.
 fn load(project: &Project, leads: &[String], with_text: bool) -> Vec<Rc<Source>> {
@@ -160,12 +159,16 @@ pub fn add_for_failure(run: &mut Run, request: &Request, evidence: &mut Evidence
     for (source, part) in &tests {
         closing.add_part(source, part, if closing.passages.is_empty() { BUDGET } else { BUDGET / 8 });
     }
-    closing.passages.push(Passage::of_text(PRINTED, &failure.cause()));
+    closing.passages.push(Passage::of_text("what the check prints", &failure.cause()));
     evidence.passages.retain(|passage| passage.source == "memory");
     evidence.places.clear();
+    evidence.listing.clear();
     // A compiler names the place of the fault, which a test does not.
     let least_share = if is_traced || output::is_broken(&failure.output) { LEAST_SHARE } else { 0.0 };
-    add_ranked(evidence, &rank(&sources, &clues), least_share, BUDGET - closing.tokens());
+    let mut ranked = rank(&sources, &clues);
+    // The test says what is wanted, so the room is better spent on more code than on what its comments promise.
+    ranked.iter_mut().for_each(|own| own.part.hide_leading_comment(&own.source));
+    add_ranked(evidence, &ranked, least_share, BUDGET - closing.tokens());
     evidence.passages.reverse();
     closing.passages.into_iter().for_each(|passage| _ = evidence.add(passage, usize::MAX));
     evidence.failure = Some(failure);

@@ -13,9 +13,6 @@ use crate::workflows::request::{Request, standing_instructions};
 use std::ops::Range;
 use std::rc::Rc;
 
-/// The heading of a failure.
-pub const PRINTED: &str = "what the check prints";
-
 /// Lines that have been shown whole, and so can be written again.
 #[derive(Clone)]
 pub struct Place {
@@ -68,18 +65,6 @@ impl Evidence {
         let text = paragraphs([self.render(), format!("{}Task: {}", request.earlier, request.text), question.into()]);
         let max_tokens = max_tokens.min(run.session.settings.limits.reply_tokens);
         Aside { instructions: standing_instructions(run), ..Aside::new("task", text, form, max_tokens) }
-    }
-
-    /// The same with no place shown, and no failure. A small model may do better with one place alone than with all of them in view.
-    pub fn without_places(&self) -> Self {
-        let is_place = |passage: &&Passage| {
-            passage.source == PRINTED || self.places.iter().any(|place| place.title == passage.heading())
-        };
-        Self {
-            passages: self.passages.iter().filter(|passage| !is_place(passage)).cloned().collect(),
-            listing: String::new(),
-            ..self.clone()
-        }
     }
 
     /// What has been looked at, and the failure.

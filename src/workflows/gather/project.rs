@@ -61,6 +61,14 @@ pub fn add_for_script(run: &mut Run, request: &Request, evidence: &mut Evidence)
 /// How the file begins that is most like a new file of code, which shows the package and the imports that are usual.
 pub fn opening_of_a_sibling(run: &Run, path: &str) -> String {
     let (project, new) = (project(run, &unchanged(run)), Path::new(path));
+    let is_test = |path: &str| index::Role::of(path.as_ref(), &[]) == index::Role::Test;
+    let usual = languages::of(path).map_or("", |language| language.test_opening());
+    if is_test(path) && !usual.is_empty() && !project.files.iter().any(|other| is_test(other)) {
+        return format!(
+            "The project has no test library, so its tests begin like this:\n{}\n",
+            Source::new(path, "").fenced(usual)
+        );
+    }
     let is_like = |other: &&String| languages::is_code(path) && Path::new(other).extension() == new.extension();
     let likeness = |other: &&String| {
         (

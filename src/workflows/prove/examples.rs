@@ -156,7 +156,7 @@ fn write(
     signatures: &str,
     way_out: &str,
 ) -> Result<Vec<Example>> {
-    let example = r"[A-Za-z_(][^\n(]{0,40}\([^\n]{0,100} -> [^\n]{1,60}";
+    let example = r"(?:new |await )?[A-Za-z_(][\w.:&<>]{0,40}[({][^\n]{0,100} -> [^\n]{1,60}";
     let form = Form::Pattern(format!(r"{way_out}{example}(?:\n{example}){{0,2}}"));
     let text = format!("{signatures}\n{}", aside::request(&request.text));
     let reply = aside::ask(run, Aside::new("example", text, form, 250))?.unwrap_or_default();

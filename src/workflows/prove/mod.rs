@@ -120,9 +120,13 @@ impl Proof {
 
     /// Whether a demanded command runs the file, which must then not be changed to make it pass.
     pub fn runs(&self, path: &str) -> bool {
-        self.demanded
-            .iter()
-            .any(|(command, _)| command.split_whitespace().any(|word| word.trim_start_matches("./") == path))
+        let is_compiled = languages::of(path).is_some_and(|language| language.is_compiled());
+        self.demanded.iter().any(|(command, _)| {
+            let (own, others): (Vec<_>, Vec<_>) =
+                command.split_whitespace().partition(|word| word.trim_start_matches("./") == path);
+            // With flags or with other files, it is only compiled.
+            !own.is_empty() && (!is_compiled || others.iter().all(|word| word.chars().all(char::is_alphabetic)))
+        })
     }
 
     /// `None` if it may not be run.

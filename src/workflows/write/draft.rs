@@ -78,7 +78,8 @@ impl Draft {
     pub fn changed_lines(&self) -> String {
         let written = |(path, file): (&String, &Edited)| {
             let rows = code::changed_lines(&file.before.text, &file.now.text);
-            format!("{path}:\n{}", rows.iter().map(|row| file.now.slice(*row..row + 1)).collect::<String>())
+            let lines: String = rows.iter().map(|row| file.now.slice(*row..row + 1)).collect();
+            format!("{path}:\n{}\n", file.now.fenced(&lines))
         };
         self.files.iter().map(written).collect()
     }

@@ -11,7 +11,7 @@ use crate::index::Role;
 use crate::protocol::tool_names::GREP;
 use crate::protocol::{Aside, Event, Form};
 use crate::units::{count, list};
-use crate::workflows::attempt::{SAMPLES, block, block_form};
+use crate::workflows::attempt::{SAMPLES, block, block_pattern};
 use crate::workflows::gather::Evidence;
 use crate::workflows::outcome::{Action, Outcome};
 use crate::workflows::reading::{self, project, unchanged};
@@ -129,7 +129,7 @@ impl Work<'_> {
                 source.path,
                 source.fenced(&piece.code)
             );
-            let form = block_form("", "[a-z+]*", &piece.code);
+            let form = Form::Pattern(block_pattern("[a-z+]*", &piece.code));
             let question = Evidence::default().question(
                 run,
                 self.request,

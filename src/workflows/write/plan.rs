@@ -3,7 +3,7 @@
 use crate::agent::aside;
 use crate::agent::halt::HandBack;
 use crate::agent::run::Run;
-use crate::code::{Source, code_names, words};
+use crate::code::{Source, code_names};
 use crate::index::Role;
 use crate::languages::output;
 use crate::protocol::Form;
@@ -40,19 +40,27 @@ pub fn files(run: &mut Run, request: &Request, evidence: &Evidence, creates: boo
     let form = Form::Pattern(format!(r"Files: [\w.][\w./-]*(?:, [\w.][\w./-]*){{0,{}}}", MOST_NEW_FILES - 1));
     let reply =
         aside::ask(run, evidence.question(run, request, "List the paths of all the files to write.", form, 120))?;
+    let reply = reply.unwrap_or_default();
+    let listed = reply.trim_start_matches("Files: ").split(", ").map(|name| name.trim_start_matches("./"));
+    let listed: Vec<&str> = listed.filter(|name| !name.is_empty() && !name.ends_with(['/', '.'])).collect();
     named.retain(|name| !request.named.files.contains(name));
-    for name in
-        reply.unwrap_or_default().trim_start_matches("Files: ").split(", ").map(|name| name.trim_start_matches("./"))
+    // Files that exist, and that the model has not seen, are the task's material, and only a script can read those.
+    let is_unseen = |name: &&str| {
+        reading::path_of(run, name).exists() && !evidence.places.iter().any(|place| place.source.path == *name)
+    };
+    if named.is_empty()
+        && listed.first().is_some_and(is_unseen)
+        && !request.named.files.iter().any(|own| own == listed[0])
     {
-        let is_known = named.iter().any(|known| Path::new(known).ends_with(name) || Path::new(name).ends_with(known));
-        named.extend(
-            (!is_known
-                && !name.is_empty()
-                && !name.ends_with('/')
-                && !request.named.files.iter().any(|own| own == name))
-            .then(|| name.into()),
-        );
+        return Ok(Vec::new());
     }
+    for name in listed.into_iter().filter(|name| !reading::path_of(run, name).exists()) {
+        if !named.iter().any(|known| Path::new(known).ends_with(name) || Path::new(name).ends_with(known)) {
+            named.push(name.into());
+        }
+    }
+    // A test needs the code before it, and a manifest or a text speaks of both.
+    named.sort_by_key(|name| (!crate::languages::is_code(name), Role::of(name.as_ref(), &[]) == Role::Test));
     Ok(if named.is_empty() { request.named.files.clone() } else { named })
 }
 
@@ -93,10 +101,6 @@ pub fn places(
     tried: &[String],
     adds: bool,
 ) -> Result<Vec<Place>> {
-    let is_about_tests = evidence.failure.is_none() && request.text.to_lowercase().contains("test");
-    let is_check = |place: &Place| place.source.role() == Role::Test || evidence.proof.runs(&place.source.path);
-    let has_code = !evidence.places.iter().all(is_check);
-    let may_change = |place: &&Place| is_about_tests || !has_code || !is_check(place);
     let mut chosen = Vec::new();
     for path in files {
         let options: Vec<&Place> = evidence.places.iter().filter(|place| place.source.path == *path).collect();
@@ -108,7 +112,7 @@ pub fn places(
     }
     if files.is_empty() {
         let adds = adds || !undefined(evidence).is_empty();
-        chosen = choose(run, request, evidence, evidence.places.iter().filter(may_change).collect(), tried, adds)?;
+        chosen = choose(run, request, evidence, changeable(request, evidence), tried, adds)?;
     }
     if chosen.is_empty() {
         let next = "name the file or the function".into();
@@ -117,10 +121,20 @@ pub fn places(
     Ok(chosen)
 }
 
+/// The places that may change. A test may not, unless the task is about tests or there is nothing else.
+pub fn changeable<'e>(request: &Request, evidence: &'e Evidence) -> Vec<&'e Place> {
+    let is_about_tests = evidence.failure.is_none() && request.text.to_lowercase().contains("test");
+    let is_check = |place: &Place| place.source.role() == Role::Test || evidence.proof.runs(&place.source.path);
+    let has_code = !evidence.places.iter().all(is_check);
+    evidence.places.iter().filter(|place| is_about_tests || !has_code || !is_check(place)).collect()
+}
+
 /// The names that the failure says are not defined, and that no place has.
 pub fn undefined(evidence: &Evidence) -> Vec<String> {
-    let is_at =
-        |place: &Place, name: &str| words(&place.source.slice(place.lines.clone())).any(|(_, word)| word == name);
+    let is_at = |place: &Place, name: &str| {
+        let definitions = place.source.definitions.iter().filter(|own| own.name == name).map(|own| own.signature);
+        definitions.chain(place.source.uses(name)).any(|row| place.lines.contains(&row))
+    };
     let names = evidence.failure.iter().flat_map(|failure| output::undefined_names(&failure.output));
     names.filter(|name| !evidence.places.iter().any(|place| is_at(place, name))).collect()
 }
