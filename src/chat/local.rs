@@ -20,6 +20,8 @@ const QUOTED_TOKENS: usize = 8192;
 const CLOSING_TOKENS: usize = 48;
 /// At which the further answers to a side question are sampled.
 const SAMPLE_TEMPERATURE: f32 = 0.8;
+/// One token from the far tail spoils a whole sample.
+const SAMPLE_MIN_P: f32 = 0.1;
 
 pub struct LocalConversation {
     model: LocalModel,
@@ -270,7 +272,8 @@ impl Conversation for LocalConversation {
         }
 
         // Fixed seeds keep a side question repeatable, whatever the session's sampling.
-        let warm = |seed| Sampling { temperature: SAMPLE_TEMPERATURE, seed, ..Sampling::default() };
+        let warm =
+            |seed| Sampling { temperature: SAMPLE_TEMPERATURE, min_p: SAMPLE_MIN_P, seed, ..Sampling::default() };
         samplers.extend((1..=question.samples as u64).map(|number| Sampler::new(warm(question.seed + number))));
         let grammar = model.grammars.compile(&question.form.grammar())?;
         let mut requests = Vec::new();

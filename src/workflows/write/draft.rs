@@ -8,6 +8,7 @@ use crate::stage::Stage;
 use crate::tools::Original;
 use crate::workflows::reading::unchanged;
 use anyhow::{Result, ensure};
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -21,14 +22,21 @@ struct Edited {
     original: Rc<Original>,
     before: Rc<Source>,
     now: Rc<Source>,
+    /// Each candidate is compared with all before it, and finding this takes a parse.
+    essence: OnceCell<Rc<[String]>>,
+}
+
+impl Edited {
+    fn essence(&self) -> &[String] {
+        self.essence.get_or_init(|| code::essence(&self.now, &self.now.text).into())
+    }
 }
 
 /// Two drafts are the same if they do the same, whatever their comments and layout.
 impl PartialEq for Draft {
     fn eq(&self, other: &Self) -> bool {
-        let essence = |file: &Edited| code::essence(&file.now, &file.now.text);
-        self.files.keys().eq(other.files.keys())
-            && self.files.values().map(essence).eq(other.files.values().map(essence))
+        let is_same = |(one, other): (&Edited, &Edited)| one.essence() == other.essence();
+        self.files.keys().eq(other.files.keys()) && self.files.values().zip(other.files.values()).all(is_same)
     }
 }
 
@@ -47,19 +55,22 @@ impl Draft {
         let (path, mut draft) = (&shown.path, self.clone());
         let now = Rc::new(Source::new(path, text));
         if let Some(file) = draft.files.get_mut(path) {
-            file.now = now;
+            (file.now, file.essence) = (now, OnceCell::new());
         } else {
             let original = Original::of(run.environment(), path)?;
             let is_as_shown = original.text.as_deref().unwrap_or_default() == shown.text;
             ensure!(is_as_shown, "{path} was changed by something else meanwhile");
-            draft.files.insert(path.clone(), Edited { original: original.into(), before: Rc::clone(shown), now });
+            draft.files.insert(
+                path.clone(),
+                Edited { original: original.into(), before: Rc::clone(shown), now, essence: OnceCell::new() },
+            );
         }
         Ok(draft)
     }
 
     pub fn stage(&self, run: &Run) -> Result<Stage> {
         let mut stage = unchanged(run);
-        for Edited { original, before, now } in self.files.values() {
+        for Edited { original, before, now, .. } in self.files.values() {
             // A program that has the file open can carry on after an addition at its end.
             match now.text.strip_prefix(&before.text).filter(|_| before.text.ends_with('\n') && !now.is_code()) {
                 Some(added) if !added.starts_with('\n') => original.append(&mut stage, added)?,

@@ -39,7 +39,7 @@ enum Move {
 
 use Move::{Again, Elsewhere, Mend, Patch, Slips};
 const WITH_A_FAILING_CHECK: &[Move] =
-    &[Elsewhere, Patch, Slips, Patch, Patch, Elsewhere, Patch, Again, Patch, Elsewhere, Patch, Mend];
+    &[Elsewhere, Patch, Slips, Again, Patch, Elsewhere, Patch, Patch, Elsewhere, Patch, Mend];
 const WITHOUT_ONE: &[Move] = &[Elsewhere, Mend, Again, Elsewhere, Mend];
 const AFTER_A_STEP_FORWARD: &[Move] = &[Elsewhere, Patch, Patch];
 
