@@ -12,6 +12,8 @@ const HOPS: usize = 4;
 const DECAY: f32 = 0.7;
 /// A part of this many terms counts half, unless a fault is looked for.
 const LONG_PART_TERMS: f32 = 500.0;
+/// A shorter string may stand in a message by chance.
+const MESSAGE_BYTES: usize = 16;
 const BRANCHING: [&str; 9] = ["if", "else", "elif", "for", "while", "case", "match", "catch", "except"];
 
 /// What is known of the change. Any of it may be empty.
@@ -47,6 +49,7 @@ struct Entry<'s> {
     uses: HashSet<&'s str>,
     /// How many of its lines decide something.
     branches: f32,
+    lines: Vec<&'s str>,
     /// Whether it is only some lines of a function.
     is_fragment: bool,
 }
@@ -90,12 +93,21 @@ pub fn rank(sources: &[Rc<Source>], clues: &Clues) -> Vec<Ranked> {
             + 0.8 * by_calls[index]
             + 1.2 * defines.iter().map(naming).fold(0.0, f32::max)
             + 0.7 * kinships[source.path.as_str()];
+        // Code that holds the words of the failure's message has written them, so it is as good as a frame.
+        let by_message = if clues.is_fault && prints(entry, &clues.complaint) { 0.6 } else { 0.0 };
         let score = logic * relevance
-            + if clues.is_fault { 2.0 } else { 4.0 } * frames.map(|(.., weight)| *weight).fold(0.0, f32::max);
+            + if clues.is_fault { 2.0 } else { 4.0 } * frames.map(|(.., weight)| *weight).fold(by_message, f32::max);
         ranked.push(Ranked { source: Rc::clone(source), part: part.clone(), score });
     }
     ranked.sort_by(|one, other| other.score.total_cmp(&one.score));
     ranked
+}
+
+/// Whether the `complaint` has the first words of one of the entry's strings.
+fn prints(entry: &Entry, complaint: &str) -> bool {
+    let strings = entry.lines.iter().flat_map(|line| line.split(['"', '\'', '`']).skip(1).step_by(2));
+    let mut starts = strings.filter_map(|text| text.split(['%', '{', '$', '\\']).next());
+    starts.any(|start| start.len() >= MESSAGE_BYTES && start.contains(' ') && complaint.contains(start))
 }
 
 fn stem_of(path: &str) -> &str {
@@ -129,8 +141,8 @@ fn entries<'s>(sources: &'s [Rc<Source>]) -> Vec<Entry<'s>> {
             let uses = part.shown.iter().flat_map(|row| words(lines[*row])).map(|(_, word)| word).collect();
             let is_fragment = function.is_some_and(|own| own.start < part.lines.start || part.lines.end <= own.last)
                 || is_function(source, &(part.lines.start.saturating_sub(1)..part.lines.end + 1));
-            let length = counts.values().sum();
-            entries.push(Entry { source, part, length, counts, defines, uses, branches, is_fragment });
+            let (length, lines) = (counts.values().sum(), lines[part.lines.clone()].to_vec());
+            entries.push(Entry { source, part, length, counts, defines, uses, branches, lines, is_fragment });
         }
     }
     entries

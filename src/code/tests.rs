@@ -228,3 +228,12 @@ fn the_parts_of_a_file_hold_each_of_its_lines_once() {
         assert!(text.lines().enumerate().all(|(row, line)| line.trim().is_empty() || rows.contains(&row)), "{path}");
     }
 }
+
+#[test]
+fn the_code_that_wrote_a_failure_s_message_ranks_first() {
+    let code = "def get_address(text):\n    if text:\n        return convert(text)\n\n\ndef convert(x):\n    if not x:\n        raise ValueError(f'no sense can be made of {x}')\n";
+    let complaint = "ValueError: no sense can be made of None".into();
+    let clues =
+        relevance::Clues { task: "get the address of None".into(), is_fault: true, complaint, ..Default::default() };
+    assert_eq!(relevance::rank(&[Source::new("m.py", code).into()], &clues)[0].part.name, "convert");
+}

@@ -158,8 +158,9 @@ impl<'a> Writer<'a> {
         let is_plain = !source.text.trim().is_empty() && !old.contains("\n`");
         let block = match mark.filter(|_| is_plain) {
             Some(mark) if lines.is_empty() => bare_block_pattern(&language, mark, DOC_LINES),
-            // The comments that the code has are put back.
-            Some(mark) if self.is_fault => bare_block_pattern(&language, mark, 0),
+            Some(mark) if self.is_fault && !old.lines().any(|line| line.trim_start().starts_with(mark)) => {
+                bare_block_pattern(&language, mark, 0)
+            }
             _ => block_pattern(&language, old),
         };
         Form::Pattern(if self.is_fault && !lines.is_empty() {
