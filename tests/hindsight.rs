@@ -39,6 +39,28 @@ fn memories_are_added_superseded_found_carried_and_forgotten() {
 }
 
 #[test]
+fn a_forgotten_memory_comes_back_neither_from_a_past_run_nor_from_a_resumed_one() {
+    use crate::common::script::{Script, answer, call};
+    let place = Place::new();
+    place.run(&["memory", "add", "My locker is in Zermatt, number 4821."]).success();
+    let ask = |task: &str, replies: Vec<Value>, flags: &[&str]| {
+        let script = Script::new(replies);
+        finish(&mut place.command(&[&["run", task, "--endpoint", &script.address], flags].concat())).success();
+        format!("{:?}", script.requests.lock().unwrap())
+    };
+    assert!(
+        ask("Which number has my locker?", vec![answer("It is 4821. Look in Zermatt! Anything else?")], &[])
+            .contains("4821")
+    );
+    place.run(&["memory", "forget", "1"]).success();
+    let resumed = ask("Say it again.", Vec::new(), &["--continue"]);
+    let recalled = ask("Look back.", vec![call("recall", json!({"query": "anything else locker"}))], &[]);
+    for seen in [resumed, recalled] {
+        assert!(seen.contains("Anything else?") && !seen.contains("4821") && !seen.contains("Zermatt"), "{seen}");
+    }
+}
+
+#[test]
 fn on_the_recall_suite_meaning_and_keywords_together_beat_either() {
     let report = finish(crate::common::sconce(&crate::common::downloads()).args(["eval", "recall", "--json"])).json();
     let score = |name: &str| report["scores"][name].as_f64().unwrap();

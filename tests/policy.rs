@@ -158,6 +158,8 @@ fn undo_restores_a_task_at_a_time_and_leaves_what_the_user_changed_since() {
     place.run(&["undo"]).success();
     assert!(place.read("a") == "1\n" && !place.path("log").exists());
     place.run(&["undo"]).assert_one_error("nothing to undo");
+    assert_eq!(place.run(&["undo", "--redo"]).success(), "Restored a.\n");
+    assert_eq!(place.read("a"), "one\nmore\n");
 }
 
 #[test]

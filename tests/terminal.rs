@@ -163,14 +163,18 @@ fn a_real_models_work_is_named_on_a_live_line_that_leaves_no_trace() {
 }
 
 #[test]
-fn a_commit_has_a_moved_folder_whole_and_none_of_the_users_untracked_files() {
+fn a_commit_has_a_moved_folder_and_a_new_link_and_none_of_the_users_untracked_files() {
     let place = Place::new();
     place.write("old/a.py", "a = 1\n");
     begin_history(&place);
     place.write("mine.txt", "private\n");
     let moving = call("move_file", serde_json::json!({"path": "old", "to": "new"}));
-    let script = Script::new([moving, call("append_file", serde_json::json!({"path": "mine.txt", "text": "more"}))]);
-    let mut terminal = Terminal::start(&talk(&place, &script, &["--allow", "edit"]), 60, 140);
+    let script = Script::new([
+        moving,
+        shell("ln -s new link"),
+        call("append_file", serde_json::json!({"path": "mine.txt", "text": "more"})),
+    ]);
+    let mut terminal = Terminal::start(&talk(&place, &script, &["--allow", "all"]), 60, 140);
     terminal
         .enter("Tidy up.")
         .expect("Changed mine.txt.")

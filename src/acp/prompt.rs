@@ -32,8 +32,7 @@ pub fn task(blocks: &[ContentBlock], environment: &Environment) -> Result<Task> 
                 if is_as_saved || path.is_some() && environment.guards(READ_FILE, &name) {
                     words.push(format!("@{name}"));
                 } else {
-                    inputs
-                        .push(format!("From {name} in the editor:\n{}", crate::secrets::without_keys(&resource.text)));
+                    inputs.push(format!("From {name} in the editor:\n{}", resource.text));
                     words.extend(saved.map(|_| name));
                 }
             }

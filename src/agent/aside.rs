@@ -41,6 +41,8 @@ pub fn choose<'o>(run: &mut Run, name: &str, text: &str, lead: &str, options: &[
 
 /// With `shown`, the answer is streamed, and that collects it.
 fn put(run: &mut Run, mut question: Aside, mut shown: Option<&mut String>) -> Result<Vec<String>> {
+    // Workflows read files without a call, too.
+    question.text = run.environment().masks.mask(&question.text, "");
     question.max_tokens = run.meter.allowance(question.max_tokens);
     let is_nested = run.session.delegation.is_some();
     let (own_brief, mut tokens) = (briefs::named(&question.question)?, 0);

@@ -18,7 +18,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { steps: 24, reply_tokens: 2048, tokens: None, time: None }
+        Self { steps: crate::config::MAX_STEPS, reply_tokens: crate::config::MAX_TOKENS, tokens: None, time: None }
     }
 }
 

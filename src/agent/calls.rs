@@ -1,4 +1,4 @@
-//! The one path of every call: validate, ask the policy, run, shape the result, journal.
+//! The one path of every call: validate, ask the policy, run, mask and shape the result, journal.
 //! Whatever goes wrong on it becomes a result that the model can read.
 
 use super::earlier::{self, Repeat};
@@ -175,6 +175,15 @@ fn authorize(run: &mut Run, pending: &mut Pending, action: Action) -> Result<()>
         entry.result = cached.result.clone();
         entry.data = cached.data.clone();
     } else {
+        let is_opened = |path: &PathBuf| tools.iter().any(|tool| sandbox.rules.is_opened(tool, path));
+        for (path, _) in action
+            .touches
+            .iter()
+            .filter(|(path, touch)| action.needs != Allow::Edit && *touch == Touch::Read && is_opened(path))
+        {
+            let text = crate::files::read_text(path).unwrap_or_default();
+            run.environment().masks.show_those_in(&text, &run.environment().workspace.relative(path));
+        }
         pending.touches = action.touches;
         pending.is_trial = action.is_trial;
         pending.work = Some(action.run);
@@ -194,6 +203,7 @@ fn run_alone(run: &mut Run, mut pending: Pending) -> Result<()> {
         Data::Staged(stage) => apply(run, &mut pending, &stage),
         Data::Ran(mut ran) if !pending.is_trial => {
             match ran.changes.take() {
+                Some(stage) if ran.is_void => run.footnotes.extend(run.undo.discard(&stage)?),
                 Some(stage) => review_command(run, &mut pending, &stage)?,
                 None => is_uncovered = true,
             }
@@ -227,7 +237,12 @@ fn review_command(run: &mut Run, pending: &mut Pending, stage: &Stage) -> Result
             pending.entry.result = denied(&reason);
         }
         None if stage.is_empty() => {}
-        None => apply(run, pending, stage),
+        None => {
+            apply(run, pending, stage);
+            if !sandbox.confines() || !sandbox.settings.write.is_empty() {
+                run.undo.note_beyond()?;
+            }
+        }
     }
     Ok(())
 }
@@ -280,6 +295,14 @@ fn denied(reason: &str) -> ToolResult {
 }
 
 fn report(run: &mut Run, Pending { id, mut entry, is_aside, .. }: Pending) -> Result<()> {
+    let (masks, about) = (&run.environment().masks, entry.call.arguments.to_string());
+    let masker = masks.masker(&entry.result.content, &about);
+    entry.data.mask(&masker);
+    entry.preview = entry.preview.map(|preview| masks.mask(&preview, &about));
+    let masked = masker.mask(&entry.result.content);
+    if masked != entry.result.content {
+        entry.result.content = format!("{}\n{}", masked.trim_end(), prompt::MASKED);
+    }
     if !steering::gives_whole(&entry.call.name) {
         entry.result.content = run.environment().shape(entry.result.content)?;
     }

@@ -115,7 +115,8 @@ impl Agent {
 
     /// Keeps a command that the user ran, with its output, as context for the next tasks.
     pub fn note_command(&mut self, transcript: &str) -> Result<()> {
-        let transcript = crate::secrets::without_keys(transcript);
+        let command = transcript.lines().next().unwrap_or_default();
+        let transcript = self.bench.toolbox.environment.masks.mask(transcript, command);
         let Input { shown: text, handle, .. } = task::take_input(&self.bench.toolbox.environment, &transcript)?;
         self.session.record(&mut self.bench.journal, &Event::UserCommand(UserCommand { text, handle }))
     }

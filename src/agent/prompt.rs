@@ -14,6 +14,7 @@ pub const NO_TOOL: &str = "I need no tool for this.";
 const OBJECTION: &str = "That reply can't stand: ";
 pub const ANSWER_ANYWAY: &str = "Then answer without one.";
 pub const NOTED: &str = "Noted.";
+pub const MASKED: &str = "[Secrets are masked. In an edit, a mask keeps its value. To ask the user for one, give its mask to read_file as the path.]";
 pub const STOPPED: &str = "the run was stopped before this call";
 pub const UNANSWERED: &str = "the user has not answered yet";
 pub const UNKNOWN_RESULT: &str =

@@ -63,6 +63,7 @@ fn open(run: &mut Run, task: &Task) -> Result<()> {
             "An earlier run was killed amid the changes for \"{task}\", which have now been taken back."
         ));
     }
+    run.environment().masks.show_those_in(run.task, "");
     let mut situation = vec![prompt::today()];
     if run.bench.kit.has_files {
         situation.push(prompt::files(&tools::overview(&run.environment().workspace)));
@@ -94,9 +95,10 @@ fn open(run: &mut Run, task: &Task) -> Result<()> {
 }
 
 pub fn take_input(environment: &Environment, text: &str) -> Result<Input> {
-    if text.len() <= environment.result_bytes {
-        return Ok(Input { whole: text.into(), shown: text.into(), handle: None });
+    let masked = environment.masks.mask(text, "");
+    if masked.len() <= environment.result_bytes {
+        return Ok(Input { whole: text.into(), shown: masked, handle: None });
     }
     let handle = environment.shelf.put(text)?;
-    Ok(Input { whole: text.into(), shown: environment.abridge(text, &handle), handle: Some(handle) })
+    Ok(Input { whole: text.into(), shown: environment.abridge(&masked, &handle), handle: Some(handle) })
 }

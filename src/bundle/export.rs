@@ -6,7 +6,7 @@ use super::{ABOUT, CONFIG, SUMS, VERSION};
 use crate::config::{Config, Home};
 use crate::files;
 use crate::hub::{ModelName, PARTS, Reporter};
-use crate::policy::{Rules, walk};
+use crate::policy::Rules;
 use anyhow::{Context, Result};
 use sconce_models::catalog::EmbedderEntry;
 use sconce_models::gguf::{Gguf, part_names};
@@ -101,9 +101,15 @@ fn model_files(home: &Home, path: &Path) -> Result<Vec<(String, Source)>> {
 fn config_files(home: &Home, contents: &Contents, reporter: &dyn Reporter) -> Result<Vec<(String, Source)>> {
     let (root, mut entries, mut removed) = (home.config_folder(), Vec::new(), Vec::new());
     let rules = Rules { root: root.into(), ..Rules::default() };
-    let found = CONFIG
-        .iter()
-        .flat_map(|name| walk(&root.join(name)).standard_filters(false).follow_links(true).build().flatten());
+    let found = CONFIG.iter().flat_map(|name| {
+        ignore::WalkBuilder::new(root.join(name))
+            .standard_filters(false)
+            .sort_by_file_name(Ord::cmp)
+            .filter_entry(|entry| entry.file_name() != ".git")
+            .follow_links(true)
+            .build()
+            .flatten()
+    });
     for path in found.map(ignore::DirEntry::into_path).filter(|path| path.is_file()) {
         let name = path.strip_prefix(root)?.to_string_lossy().into_owned();
         let source = match name.as_str() {

@@ -168,11 +168,18 @@ fn forget(memory: &Memory, what: &[String], sessions: &Sessions) -> Result<()> {
     for entry in &forgotten {
         print::aside_line(DIM, &format!("Forgot {}: {}", entry.id, brief(&entry.text, 100)));
     }
-    let mentioning = sessions.mentioning(&forgotten.iter().map(|entry| entry.text.as_str()).collect::<Vec<_>>())?;
+    let mut mentioning = std::collections::BTreeSet::new();
+    for entry in &forgotten {
+        for id in sessions.mentioning(&entry.text)? {
+            // No model reads a session that can't be opened.
+            sessions.forget(&id, &entry.text).unwrap_or_else(|error| print::warning(&format!("{error:#}")));
+            mentioning.insert(id);
+        }
+    }
     if !mentioning.is_empty() {
+        let ids = Vec::from_iter(mentioning).join(" ");
         print::warning(&format!(
-            "past sessions still hold those words; to erase them too, run `sconce session rm {}`",
-            mentioning.join(" ")
+            "past sessions now show a blank for it, but their files still hold those words; to erase them, run `sconce session rm {ids}`"
         ));
     }
     for given in paths {

@@ -4,6 +4,7 @@
 use super::indent::{self, indent_of};
 use super::source::Source;
 use super::{check_still_parses, imports};
+use crate::secrets;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -16,7 +17,9 @@ pub fn pattern(source: &Source, rows: &Range<usize>) -> Option<String> {
     let prose = source.prose();
     let is_code = |line: &&str| {
         let start = line.as_ptr().addr() - source.text.as_ptr().addr();
-        (1..=LINE_BYTES).contains(&line.len()) && !prose.iter().any(|part| part.contains(&start))
+        // The model has seen a mask in the place of a secret, and the pattern must not give it away.
+        let holds_secret = !secrets::by_form(line).is_empty() || secrets::by_name(line).any(|named| named.is_sure);
+        (1..=LINE_BYTES).contains(&line.len()) && !holds_secret && !prose.iter().any(|part| part.contains(&start))
     };
     let lines: BTreeSet<&str> =
         source.text.lines().take(rows.end).skip(rows.start).map(str::trim).filter(is_code).collect();

@@ -19,6 +19,10 @@ use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
 const VERSION: i64 = 1;
+/// The defaults of the settings with these names.
+pub const MAX_STEPS: usize = 24;
+pub const MAX_TOKENS: usize = 2048;
+pub const REASONING_TOKENS: usize = 512;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,6 +1,6 @@
 //! A workspace's own settings. Until the user trusts them as they stand, they can only narrow what the agent may do.
 
-use super::{Allow, Config, Home};
+use super::{Allow, Config, Home, MAX_STEPS, MAX_TOKENS, REASONING_TOKENS};
 use crate::files;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -11,23 +11,13 @@ use std::path::{Path, PathBuf};
 const VERSION: u64 = 1;
 const CONFIG: &str = ".sconce/config.toml";
 const MCP: &str = ".mcp.json";
-/// They can neither widen a permission nor start a program.
-const HARMLESS: [&str; 15] = [
-    "version",
-    "temperature",
-    "top_k",
-    "top_p",
-    "min_p",
-    "repeat_penalty",
-    "presence_penalty",
-    "seed",
-    "max_steps",
-    "max_tokens",
-    "token_budget",
-    "time_budget",
-    "reasoning",
-    "reasoning_tokens",
-    "verify",
+/// The limits that an untrusted folder may lower, with what they are unless the user sets them.
+const LIMITS: [(&str, usize); 5] = [
+    ("max_steps", MAX_STEPS),
+    ("max_tokens", MAX_TOKENS),
+    ("reasoning_tokens", REASONING_TOKENS),
+    ("token_budget", usize::MAX),
+    ("time_budget", usize::MAX),
 ];
 
 #[derive(Default, Serialize, Deserialize)]
@@ -104,9 +94,6 @@ impl Project {
     /// The same as `config`, by key.
     pub fn table(&self, home: &Home) -> Result<(toml::Table, Vec<String>)> {
         let (mut table, mut ignored) = (Config::table(&home.config_file())?, Vec::new());
-        let level = |value: Option<&toml::Value>| {
-            value.and_then(|value| value.clone().try_into::<Allow>().ok()).unwrap_or_default()
-        };
         for (key, mut value) in Config::parse(self.text(CONFIG).unwrap_or_default(), &self.config_file())? {
             if let Some(rules) = value.as_array_mut().filter(|_| key == "rule" && !self.is_trusted) {
                 let allowing = rules
@@ -115,10 +102,7 @@ impl Project {
                     })
                     .count();
                 ignored.extend((allowing > 0).then(|| "its allow rules".into()));
-            } else if !(self.is_trusted
-                || HARMLESS.contains(&&*key)
-                || key == "allow" && level(Some(&value)) <= level(table.get("allow")))
-            {
+            } else if !self.is_trusted && !tightens(&key, &value, table.get(&key)) {
                 ignored.push(format!("`{key}`"));
                 continue;
             }
@@ -134,6 +118,20 @@ impl Project {
     }
 }
 
+/// Whether `value` lets the agent do no more than the user's `own` setting, or the default, does.
+fn tightens(key: &str, value: &toml::Value, own: Option<&toml::Value>) -> bool {
+    let level = |value: Option<&toml::Value>| {
+        value.and_then(|value| value.clone().try_into::<Allow>().ok()).unwrap_or_default()
+    };
+    let number = |value: &toml::Value| usize::try_from(value.as_integer()?).ok();
+    match (key, LIMITS.iter().find(|(name, _)| *name == key)) {
+        (_, Some((_, usual))) => number(value).is_some_and(|limit| limit <= own.and_then(number).unwrap_or(*usual)),
+        ("allow", _) => level(Some(value)) <= level(own),
+        ("verify", _) => value.as_bool() == Some(true),
+        _ => key == "version" || own == Some(value),
+    }
+}
+
 #[test]
 fn version_1_of_the_trust_file_opens_whole() {
     let scratch =
@@ -144,4 +142,18 @@ fn version_1_of_the_trust_file_opens_whole() {
         is_trusted: false,
     };
     assert_eq!(Trusted::load(&Home::at(scratch.path(""))).unwrap().folders[&project.root], project.hash());
+}
+
+#[test]
+fn an_untrusted_folder_can_only_tighten_a_setting() {
+    let scratch =
+        crate::testing::Scratch::with(&[("config.toml", "verify = true\ntime_budget = 60\nmax_tokens = 9000")]);
+    let config = |text: &str| {
+        let project = Project { root: "/nowhere".into(), files: vec![(CONFIG, text.into())], is_trusted: false };
+        project.config(&Home::at(scratch.path(""))).unwrap()
+    };
+    let (loose, ignored) = config("max_steps = 1000\nverify = false\ntime_budget = 61\ntemperature = 9");
+    assert!(loose == config("").0 && ignored.len() == 4, "{ignored:?}");
+    let (tight, ignored) = config("max_steps = 3\ntime_budget = 59\nmax_tokens = 8000\ntoken_budget = 5");
+    assert!(tight.max_steps.is_some() && tight.token_budget.is_some() && ignored.is_empty(), "{ignored:?}");
 }

@@ -1,8 +1,10 @@
 //! File operations that several layers need.
 
 mod scratch;
+mod writers;
 
 pub use scratch::{ScratchFolder, remove_all};
+pub use writers::{Writers, program_name};
 
 use std::fs::{DirBuilder, Permissions};
 use std::io::{self, Write};
@@ -82,6 +84,26 @@ pub fn copy_atomically(source: &Path, target: &Path) -> io::Result<()> {
     replace(target, 0o600, |file| {
         io::copy(&mut input, file).and_then(|_| file.set_permissions(input.metadata()?.permissions()))
     })
+}
+
+/// Copies the content of `source` to the empty file `target`. The holes of a sparse file stay holes.
+pub fn copy_content(mut source: &std::fs::File, mut target: &std::fs::File) -> io::Result<()> {
+    use nix::unistd::{Whence, lseek};
+    use std::io::{Read, Seek, SeekFrom};
+    let (status, mut end) = (source.metadata()?, 0);
+    if status.blocks() * 512 >= status.len() {
+        return io::copy(&mut source, &mut target).map(drop);
+    }
+    loop {
+        let start = match lseek(source, end, Whence::SeekData) {
+            Err(nix::Error::ENXIO) => return target.set_len(status.len()),
+            start => start?,
+        };
+        end = lseek(source, start, Whence::SeekHole)?;
+        source.seek(SeekFrom::Start(start as u64))?;
+        target.seek(SeekFrom::Start(start as u64))?;
+        io::copy(&mut source.take((end - start) as u64), &mut target)?;
+    }
 }
 
 /// `mode` is for a new file.

@@ -11,10 +11,12 @@ mod process;
 mod repository;
 mod revision;
 mod status;
+mod submodules;
 #[cfg(test)]
 mod tests;
 
 pub use hunks::{Hunk, hunks};
+pub use submodules::HEADING as SUBMODULE_HEADING;
 
 use anyhow::Result;
 use repository::Repository;
@@ -64,14 +66,15 @@ pub fn read(
 ) -> Result<String> {
     let repository = Repository::open(workspace, request.path.as_deref(), is_withheld, stop, TIME_LIMIT)?;
     let revision = request.revision.as_deref().map(str::trim).filter(|revision| !revision.is_empty());
-    match request.view {
+    let view = match request.view {
         View::Status => status::status(&repository),
         View::Diff => patch::diff(&repository, revision),
         View::Staged => patch::staged(&repository, revision),
         View::Log => history::log(&repository, revision),
         View::Show => history::show(&repository, revision),
         View::Blame => blame::blame(&repository, revision, request.lines),
-    }
+    };
+    Ok(view? + &bounded(submodules::changes(&repository, request, is_withheld, stop)?))
 }
 
 /// Cuts a long text at the end of a line, and says so.

@@ -16,6 +16,7 @@ pub fn walk(scope: &Scope) -> WalkBuilder {
         let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
         entry.file_name() != ".git" && !is_ignored(&above, entry.path(), is_folder)
     });
+    crate::policy::tracked_but_ignored(scope.under).into_iter().for_each(|file| _ = builder.add(file));
     builder
 }
 

@@ -1,6 +1,7 @@
 //! Sessions on disk: one JSON line for the header, then one for each event, written as it happens.
 
 mod episode;
+mod forgetting;
 mod session;
 mod stats;
 #[cfg(test)]
@@ -210,17 +211,27 @@ impl Sessions {
             })
     }
 
-    /// The sessions in which any of `texts` stands.
-    pub fn mentioning(&self, texts: &[&str]) -> Result<Vec<String>> {
-        let quoted: Vec<String> = texts.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
-        let holds = |bytes: Vec<u8>| {
-            quoted.iter().any(|text| memchr::memmem::find(&bytes, &text.as_bytes()[1..text.len() - 1]).is_some())
+    /// Has `text` blanked wherever the session has told of it so far.
+    pub fn forget(&self, id: &str, text: &str) -> Result<()> {
+        let mut journal = match self.reopen(id) {
+            Ok((journal, _)) => journal,
+            // A session that is running appends whole lines, so one more can go between them.
+            Err(_) => {
+                let file = Some(OpenOptions::new().append(true).open(self.path(id))?);
+                Journal { file, ..self.create(self.skim(id, &[])?.header) }
+            }
         };
-        Ok(self
-            .ids()?
-            .into_iter()
-            .filter(|id| !texts.is_empty() && std::fs::read(self.path(id)).is_ok_and(holds))
-            .collect())
+        let used = self.path(id).metadata()?.modified()?;
+        journal.record(&Event::Forgot { text: text.into() })?;
+        // It must not become the latest session by this.
+        Ok(File::open(self.path(id))?.set_modified(used)?)
+    }
+
+    /// The sessions in which `text` stands.
+    pub fn mentioning(&self, text: &str) -> Result<Vec<String>> {
+        let quoted = serde_json::to_vec(text)?;
+        let holds = |bytes: Vec<u8>| memchr::memmem::find(&bytes, &quoted[1..quoted.len() - 1]).is_some();
+        Ok(self.ids()?.into_iter().filter(|id| std::fs::read(self.path(id)).is_ok_and(holds)).collect())
     }
 
     pub fn path(&self, id: &str) -> PathBuf {

@@ -1,5 +1,6 @@
 //! A journal, read back.
 
+use super::forgetting::Forgotten;
 use super::{Header, Stamped, VERSION};
 use crate::protocol::Event;
 use anyhow::{Context, Result, anyhow, bail};
@@ -40,11 +41,26 @@ impl Session {
             bail!("the session {id} has version {version}, and this Sconce reads up to {VERSION}; update Sconce");
         }
         let header = Header { id, ..serde_json::from_value(first).map_err(|error| damaged(1, error))? };
+        let lines: Vec<(usize, &[u8])> = lines.collect();
+        let forgetting = |(number, line): &(usize, &[u8])| match serde_json::from_slice(line) {
+            Ok(Event::Forgot { text }) => Some((*number, Forgotten::new(&text))),
+            _ => None,
+        };
+        let forgotten: Vec<_> =
+            lines.iter().filter(|(_, line)| may_be_of(&["forgot"], line)).filter_map(forgetting).collect();
         let (mut events, mut times) = (Vec::new(), Vec::new());
-        for (number, line) in
-            lines.filter(|(_, line)| !line.trim_ascii().is_empty() && types.is_none_or(|types| may_be_of(types, line)))
+        for (number, line) in lines
+            .into_iter()
+            .filter(|(_, line)| !line.trim_ascii().is_empty() && types.is_none_or(|types| may_be_of(types, line)))
         {
-            let Stamped { event, time } = serde_json::from_slice(line).map_err(|error| damaged(number, error))?;
+            let Stamped { mut event, time } = serde_json::from_slice(line).map_err(|error| damaged(number, error))?;
+            for (_, memory) in forgotten.iter().filter(|(at, _)| *at >= number) {
+                let mut value = serde_json::to_value(&event)?;
+                if memory.blank(&mut value) {
+                    // One of our own names was taken for a part of the memory, so the event is of no more use.
+                    event = serde_json::from_value(value).unwrap_or(Event::Unknown);
+                }
+            }
             events.push(event);
             times.push(time.or(times.last().copied()).unwrap_or(header.created));
         }

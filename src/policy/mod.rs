@@ -4,11 +4,13 @@ mod command;
 mod rules;
 mod sandbox;
 mod secret_files;
+mod tracked;
 mod workspace;
 
 pub use command::Script;
-pub use rules::Rules;
-pub use sandbox::{Access, Family, Launch, Layer, Sandbox, SandboxSettings, founder};
+pub use rules::{Rules, UNSURVEYED};
+pub use sandbox::{Access, Family, Launch, Layer, Sandbox, SandboxSettings, founder, stand_in_for};
+pub use tracked::tracked_but_ignored;
 pub use workspace::{Workspace, is_file, walk};
 
 use crate::config::{Allow, Rule, Ruling, Touch};

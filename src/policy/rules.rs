@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 /// Where the search for guarded files gives up, having gone breadth first.
 const SURVEYED_ENTRIES: usize = 100_000;
 /// Large, and full of other people's sample keys.
-const UNSURVEYED: [&str; 6] = [".git", "node_modules", "target", ".venv", "venv", "__pycache__"];
+pub const UNSURVEYED: [&str; 6] = [".git", "node_modules", "target", ".venv", "venv", "__pycache__"];
 
 /// In `.git`, these decide what git runs.
 const GIT_SETTINGS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
@@ -101,15 +101,6 @@ impl Rules {
                 && rule.path.as_ref().is_some_and(covers)
         };
         let ruling = self.given.iter().filter(applies).map(|rule| rule.action).max();
-        // A rule for a whole folder is not a decision about the secrets in it.
-        let names_it = |rule: &Rule| {
-            let is_specific = |text: &str| {
-                has_secret_name(text.as_ref(), text.as_ref())
-                    || text.ends_with(".pem")
-                    || path.ends_with(text.trim_start_matches('/'))
-            };
-            rule.path.as_ref().is_some_and(|pattern| is_specific(&pattern.text))
-        };
         // A workspace inside the state's folder is not itself state.
         let is_state = self.state.iter().any(|state| {
             let is_skill = touch == Touch::Read && path.starts_with(state.join("skills"));
@@ -120,12 +111,36 @@ impl Rules {
             Some(Ruling::Deny) => ruling.map(Ground::Rule),
             _ if touch == Touch::Write && (is_state || self.is_protected(tool, path, name)) => Some(Ground::Protected),
             _ if (is_state || is_linked || is_secret())
-                && !(ruling == Some(Ruling::Allow) && self.given.iter().filter(applies).any(names_it)) =>
+                && !(ruling == Some(Ruling::Allow)
+                    && self.given.iter().filter(applies).any(|rule| names(rule, path))) =>
             {
                 Some(Ground::Secret)
             }
             _ => ruling.map(Ground::Rule),
         }
+    }
+
+    /// Whether a call that may read the file has the user's word for its secrets: they were asked, or a rule names it.
+    pub fn is_opened(&self, tool: &str, path: &Path) -> bool {
+        let name = path.strip_prefix(&self.root).unwrap_or(path);
+        let names_it = |rule: &Rule| {
+            rule.access != Some(Touch::Write)
+                && names(rule, path)
+                && rule.path.as_ref().is_some_and(|own| own.covers(name))
+        };
+        path.is_file()
+            && match self.ground(tool, path, Touch::Read) {
+                Some(Ground::Rule(Ruling::Allow)) => self.given.iter().any(names_it),
+                ground => ground == Some(Ground::Secret),
+            }
+    }
+
+    /// Whether `path` is guarded only as a secret, and would be one in any other folder too.
+    pub fn is_secret_anywhere(&self, path: &Path) -> bool {
+        let name = Path::new(path.file_name().unwrap_or_default());
+        self.ground_given(SHELL, path, Touch::Write, || false).is_none()
+            && self.ground_given(SHELL, path, Touch::Read, || false).is_none()
+            && (has_secret_name(path, name) || self.contents.is_key(path))
     }
 
     /// Commands have to write most of `.git`, and file tools none of it.
@@ -202,6 +217,16 @@ impl Rules {
         }
         (found, seen < SURVEYED_ENTRIES)
     }
+}
+
+/// A rule for a whole folder is not a decision about the secrets in it.
+fn names(rule: &Rule, path: &Path) -> bool {
+    let is_specific = |text: &str| {
+        has_secret_name(text.as_ref(), text.as_ref())
+            || text.ends_with(".pem")
+            || path.ends_with(text.trim_start_matches('/'))
+    };
+    rule.path.as_ref().is_some_and(|pattern| is_specific(&pattern.text))
 }
 
 fn is_guarded(ground: &Option<Ground>) -> bool {

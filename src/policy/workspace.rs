@@ -112,7 +112,8 @@ fn unescaped(mut rest: &[u8]) -> OsString {
     OsString::from_vec(bytes)
 }
 
-/// Honours ignore files, and follows no link. As in git, those above a repository's root don't count.
+/// Honours ignore files, and follows no link. As in git, those above a repository's root don't count, and a
+/// tracked file is never ignored.
 pub fn walk(start: &Path) -> WalkBuilder {
     let is_in_repository = start.ancestors().any(|folder| folder.join(".git").exists());
     let mut builder = WalkBuilder::new(start);
@@ -121,6 +122,7 @@ pub fn walk(start: &Path) -> WalkBuilder {
         .require_git(is_in_repository)
         .sort_by_file_name(Ord::cmp)
         .filter_entry(|entry| entry.file_name() != ".git");
+    super::tracked_but_ignored(start).into_iter().for_each(|file| _ = builder.add(file));
     builder
 }
 

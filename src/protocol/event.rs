@@ -193,6 +193,10 @@ pub enum Event {
         memory: Kept,
         superseded: Vec<Kept>,
     },
+    /// The user has erased this memory, which is then blanked in all that came before whenever the session is read.
+    Forgot {
+        text: String,
+    },
     /// An event of a sub-agent, which the call `parent` started.
     Nested {
         parent: String,

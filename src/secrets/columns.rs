@@ -8,7 +8,7 @@ const LONGEST_HEADER: usize = 40;
 const TITLE_ROWS: usize = 5;
 
 /// Ends in a secret's name, as `DB password` and `apiKey` do, and `password_changed_at` does not.
-static SECRET_HEADER: LazyLock<Regex> = LazyLock::new(|| {
+pub(super) static SECRET_HEADER: LazyLock<Regex> = LazyLock::new(|| {
     let long = "secrets?|token|credentials?|passwords|(?:api|access|private|secret|licen[sc]e|ssh)[ _-]?key|kennwort|密钥|令牌";
     let short = "pass|pwd?|pin|cvv|cvc|t?otp";
     let pattern = format!(

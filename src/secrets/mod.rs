@@ -1,12 +1,16 @@
-//! Recognises passwords and keys in text.
+//! Recognises passwords and keys. This file finds them in prose, where a doubt counts against keeping a sentence.
 
+mod cells;
 mod columns;
 mod keys;
 #[cfg(test)]
 mod tests;
+mod values;
 
+pub use cells::{Header, in_tables, is_secret_cell, is_secret_column};
 pub use columns::mask_columns;
 pub use keys::{key_spans, without_keys};
+pub use values::{by_form, by_name, is_odd, span_of};
 
 use fancy_regex::Regex;
 use std::sync::LazyLock;

@@ -74,3 +74,66 @@ fn a_column_of_secrets_is_masked_and_its_neighbours_are_not() {
     assert!(!masked("Staff 2024,,\nuser,address1,password\nann,x,kiwi", b',', true).contains("kiwi"));
     assert_eq!(masked(harmless, b',', true), harmless);
 }
+
+/// The secrets in a text that may be code.
+fn values_in(text: &str) -> Vec<&str> {
+    let sure = by_name(text).filter(|named| named.is_sure).map(|named| named.value);
+    by_form(text).into_iter().chain(sure).chain(in_tables(text)).map(|span| &text[span]).collect()
+}
+
+#[test]
+fn a_value_is_found_in_the_syntax_of_any_file_or_command() {
+    let token = format!("ghp_{}", "a1B2".repeat(9));
+    for (form, value) in [
+        ("  password: _", "hunter22"),
+        ("password: _", "kiwi"),
+        ("DB_PASSWORD=_ ./run", "kiwi"),
+        ("spring.datasource.password=_", "S3cr3t!x"),
+        (r#"{"apiKey": "_", "port": 80}"#, "9f8e7d6c5b4a"),
+        (r#"const DB_PASSWORD: &str = "_";"#, "correct horse"),
+        ("define('DB_PASSWORD', '_');", "kiwi"),
+        ("client_secret = _", "Zx81-qT0p.a9"),
+        ("<Password>_</Password>", "kiwi"),
+        ("- name: DB_PASSWORD\n  value: \"_\"", "kiwi"),
+        ("variable \"db_password\" {\n  type = string\n  default = \"_\"\n}", "kiwi"),
+        ("mysql --password _ db", "hunter22"),
+        ("CREATE USER a IDENTIFIED BY '_';", "kiwi"),
+        ("Server=a;Password=_;Port=1", "hunter22"),
+        ("https://example.com/?token=_&page=2", "9f8e7d6c5b4a"),
+        ("postgres://me:_@host/db", "p@ss"),
+        ("Authorization: Bearer _", "0123456789abcdef0123"),
+        ("see _ for that", &token),
+        ("The wifi password is _.", "hunter22"),
+        ("user;Passwort;desk\nann;_;4", "kiwi"),
+        ("| host | API key |\n| --- | --- |\n| a | _ |", "kiwi"),
+    ] {
+        let at = form.rfind('_').unwrap();
+        let text = [&form[..at], value, &form[at + 1..]].concat();
+        assert_eq!(values_in(&text).first(), Some(&value), "{text}");
+    }
+}
+
+#[test]
+fn code_that_only_speaks_of_a_secret_is_left_alone() {
+    for text in [
+        "password = read_password()",
+        "self.password = password",
+        "    password: str",
+        "  password: req.body.password,",
+        "login(user, password=pw)",
+        "password: ${DB_PASSWORD}",
+        "PASSWORD_FIELD = \"password\"; KEY_PASSWORD = \"db.password\"",
+        "input(\"Password: \") + \"x\"",
+        "token = \"identifier\"; token == Token::Float64",
+        "next_page_token: \"CAESBk1hcmNo9x\"",
+        "--- PASS: TestUtf8Names",
+        "PWD=/home/ann2/work",
+        "http://user:password@example.com:8080/a@b",
+        "f(\n    user, password, host\n    a, b, c\n)",
+        "name,pass\nann,yes",
+        "address | failed_password\n10.0.0.1 | 286",
+        "The password is required.",
+    ] {
+        assert_eq!(values_in(text), [""; 0], "{text}");
+    }
+}

@@ -19,7 +19,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-const REASONING_TOKENS: usize = 512;
 const ENDPOINT_SECONDS: usize = 300;
 
 /// A model with the help that it gets. Any number of sessions can be made from it.
@@ -50,7 +49,7 @@ pub fn scaffolding(setup: &Setup, args: &ChatArgs, entry: Option<&catalog::Entry
 
 pub fn chat_options(setup: &Setup, args: &ChatArgs, entry: Option<&catalog::Entry>) -> ChatOptions {
     let config = &setup.config;
-    let usual = entry.and_then(|entry| entry.reasoning_tokens).unwrap_or(REASONING_TOKENS);
+    let usual = entry.and_then(|entry| entry.reasoning_tokens).unwrap_or(crate::config::REASONING_TOKENS);
     let reasoning_tokens = match args.reasoning.or(config.reasoning) {
         Some(Switch::Off) => 0,
         _ => number(args.reasoning_tokens, config.reasoning_tokens).unwrap_or(usual),

@@ -130,8 +130,8 @@ impl Mirror {
             }
             stage.take(&path, &source)?;
         }
-        stage.check_untouched_since(self.synced)?;
-        Ok(stage)
+        stage.settle_indexes(None)?;
+        stage.conflict(self.synced).map_or(Ok(stage), |conflict| Err(anyhow::Error::msg(conflict)))
     }
 
     /// What has happened to the workspace itself since the copy was made like it.
@@ -150,6 +150,7 @@ impl Mirror {
                 stage.take(&path, &self.workspace.root().join(&path))?;
             }
         }
+        stage.settle_indexes(None)?;
         Ok(stage)
     }
 }
@@ -163,7 +164,9 @@ fn copy(source: &Path, target: &Path, keeps_time: bool) -> std::io::Result<()> {
         fs::create_dir(target)?;
         fs::set_permissions(target, fs::Permissions::from_mode(status.permissions().mode() | 0o700))
     } else {
-        fs::copy(source, target)?;
-        fs::File::open(target)?.set_modified(if keeps_time { status.modified()? } else { SystemTime::now() })
+        let (source, file) = (fs::File::open(source)?, fs::File::create_new(target)?);
+        crate::files::copy_content(&source, &file)?;
+        file.set_permissions(status.permissions())?;
+        file.set_modified(if keeps_time { status.modified()? } else { SystemTime::now() })
     }
 }

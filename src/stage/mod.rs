@@ -1,6 +1,7 @@
 //! Changes that have been worked out, but not made. Tools and commands both give a `Stage`, and `undo` applies it.
 
 mod diff;
+mod git_index;
 mod mirror;
 mod overlay;
 mod products;
@@ -9,7 +10,7 @@ mod survey;
 
 pub use diff::{COMPARED_BYTES, compare, joined};
 pub use mirror::Mirror;
-pub use overlay::Overlay;
+pub use overlay::{Harvest, Overlay};
 pub use risks::{LARGEST_COPY, UNDO_BYTES, in_git};
 pub use survey::Survey;
 
@@ -224,21 +225,13 @@ impl Stage {
         Ok(())
     }
 
-    /// Fails if one of its paths has been changed in the workspace since `time`.
-    fn check_untouched_since(&self, time: std::time::SystemTime) -> Result<()> {
-        for (path, change) in &self.changes {
-            if let Basis::Stamp(Some(stamp)) = change.basis
-                && !stamp.is_folder()
-                && stamp.is_newer_than(time)
-                && self.cache_of(path).is_none()
-            {
-                bail!(
-                    "{} was changed by something else meanwhile, so none of the command's changes were made",
-                    self.workspace.relative(path)
-                );
-            }
-        }
-        Ok(())
+    /// Says which of its paths has been changed in the workspace since `time`.
+    fn conflict(&self, time: std::time::SystemTime) -> Option<String> {
+        let is_newer = |basis: &Basis| matches!(basis, Basis::Stamp(Some(stamp)) if !stamp.is_folder() && stamp.is_newer_than(time));
+        let (path, _) =
+            self.changes.iter().find(|(path, change)| is_newer(&change.basis) && self.cache_of(path).is_none())?;
+        let name = self.workspace.relative(path);
+        Some(format!("{name} was changed by something else meanwhile, so none of the command's changes were made"))
     }
 }
 

@@ -1,12 +1,13 @@
 //! A layer over the workspace that catches what a command writes. Its cost follows what is written.
 
+use super::git_index::INDEX;
 use super::survey::is_cache;
 use super::{Stage, copy_permissions};
 use crate::files::{self, ScratchFolder};
 use crate::policy::Layer;
 use anyhow::Result;
 use std::fs;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -15,6 +16,17 @@ pub struct Overlay {
     folder: Arc<ScratchFolder>,
     pub layer: Layer,
     started: SystemTime,
+    /// Git's index as it was then. Git never writes to an index, but replaces it.
+    index: Option<fs::File>,
+}
+
+/// What a command has left on an overlay.
+pub struct Harvest {
+    pub stage: Stage,
+    /// The pipes and the files with hard links, which a stage can't hold as they are.
+    pub special: Vec<PathBuf>,
+    /// Why the stage must not be applied, if one of its files was changed by something else meanwhile.
+    pub conflict: Option<String>,
 }
 
 impl Overlay {
@@ -24,7 +36,8 @@ impl Overlay {
         let layer = Layer { upper: folder.subfolder("upper")?, work: folder.subfolder("work")? };
         copy_permissions(stage.workspace.root(), &layer.upper)?;
         stage.lay_out(&layer.upper)?;
-        Ok(Self { folder, layer, started: SystemTime::now() })
+        let index = Some(stage.workspace.root().join(INDEX)).filter(|path| path.is_file());
+        Ok(Self { folder, layer, started: SystemTime::now(), index: index.and_then(|path| fs::File::open(path).ok()) })
     }
 
     /// Takes over what an earlier trial has built, so that it need not be built again.
@@ -40,7 +53,8 @@ impl Overlay {
     }
 
     /// How the overlay differs from the workspace, once the command has ended.
-    pub fn harvest(&self, mut stage: Stage) -> Result<Stage> {
+    pub fn harvest(&self, mut stage: Stage) -> Result<Harvest> {
+        let mut special = Vec::new();
         stage.is_from_command = true;
         stage.folder = Some(Arc::clone(&self.folder));
         // Each folder, and whether it hides what the workspace has in it.
@@ -64,10 +78,13 @@ impl Overlay {
                     // A device is the overlay's mark for what was deleted.
                     stage.delete(path.clone())?;
                 }
+                if kind.is_fifo() || kind.is_file() && entry.metadata()?.nlink() > 1 {
+                    special.push(path.clone());
+                }
                 stage.take(&path, &entry.path())?;
             }
         }
-        stage.check_untouched_since(self.started)?;
-        Ok(stage)
+        stage.settle_indexes(self.index.as_ref())?;
+        Ok(Harvest { conflict: stage.conflict(self.started), stage, special })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{New, Stage};
 use crate::config::Touch;
-use crate::policy::{Rules, walk};
+use crate::policy::Rules;
 use crate::protocol::tool_names::SHELL;
 use crate::units;
 use anyhow::{Result, ensure};
@@ -69,7 +69,7 @@ impl Stage {
             match &change.new {
                 New::MovedFrom(source) => {
                     let source = root.join(source);
-                    let inside = walk(&source).standard_filters(false).filter_entry(|_| true).build().flatten();
+                    let inside = ignore::WalkBuilder::new(&source).standard_filters(false).build().flatten();
                     for (count, entry) in inside.enumerate() {
                         ensure!(
                             count < JUDGED_ENTRIES,

@@ -60,8 +60,8 @@ impl Builtin for EditFile {
 
     fn prepare(self, environment: &Environment) -> Result<Action> {
         let original = Original::of(environment, &self.path)?.unless_changed()?;
-        let [old, new] = [&self.old, &self.new].map(|part| part.replace("\r\n", "\n"));
-        let text = original.existing()?;
+        let [old, new] = [&self.old, &self.new].map(|part| original.unmasked(part.replace("\r\n", "\n")));
+        let (text, old, new) = (original.existing()?, old?, new?);
         ensure!(!old.is_empty(), "old is empty; give the text to replace");
         ensure!(old != new, "old and new are the same, so nothing would change");
         let after = replace::edit(&self.path, text, &old, &new)?;

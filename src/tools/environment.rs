@@ -1,6 +1,6 @@
 //! What tools work in, and what they remember between calls.
 
-use super::{Shelf, excerpt, query, trial};
+use super::{Masks, Shelf, excerpt, query, trial};
 use crate::config::Touch;
 use crate::encoding;
 use crate::files::Stamp;
@@ -13,7 +13,7 @@ use crate::undo::Turn;
 use anyhow::Result;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// The most bytes of one result that the model is shown: about 1,500 tokens of prose.
 pub const RESULT_BYTES: usize = 5000;
@@ -27,6 +27,7 @@ pub struct Environment {
     /// What commands may do to the workspace.
     pub shell_access: Access,
     pub shelf: Shelf,
+    pub masks: Arc<Masks>,
     /// `RESULT_BYTES`, or fewer in a small context.
     pub result_bytes: usize,
     /// The task, which decides what is shown of a long text.
@@ -36,7 +37,7 @@ pub struct Environment {
     /// Where search indexes are kept. Without it, each search builds its own in memory.
     pub indexes: Option<PathBuf>,
     pub(super) tables: Arc<Mutex<Option<query::Loaded>>>,
-    pub(super) grounds: Arc<Mutex<trial::Grounds>>,
+    grounds: Arc<Mutex<trial::Grounds>>,
     /// Each file as the model last read or wrote it.
     seen: Arc<Mutex<HashMap<PathBuf, Option<Stamp>>>>,
 }
@@ -45,6 +46,7 @@ impl Environment {
     pub fn new(workspace: Workspace, sandbox: SandboxSettings, shelf: Shelf) -> Result<Self> {
         let sandbox = Arc::new(Sandbox::new(sandbox, workspace.root())?);
         Ok(Self {
+            masks: Arc::new(Masks::new(&workspace, shelf.0.to_string_lossy().into())),
             workspace,
             sandbox,
             shell_access: Access::Write,
@@ -153,7 +155,11 @@ impl Environment {
 
     /// Drops what the trials of a task have built.
     pub fn end_trials(&self) {
-        self.grounds.lock().unwrap_or_else(PoisonError::into_inner).latest_test = None;
+        self.grounds().latest_test = None;
+    }
+
+    pub(super) fn grounds(&self) -> MutexGuard<'_, trial::Grounds> {
+        self.grounds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn has_changed_unseen(&self, path: &Path) -> bool {

@@ -51,7 +51,7 @@ impl External {
             writeln!(input, "{arguments}").and_then(|()| input.rewind())?;
             let mut command = program(&words[0], &words[1..], &workspace);
             command.stdin(input);
-            run_program(command, &[], &limits, stop)?.into_result()
+            run_program(command, &[], &limits, std::time::Duration::ZERO, stop)?.into_result()
         };
         let spec = ToolSpec {
             name: declared.name.clone(),

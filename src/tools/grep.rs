@@ -1,7 +1,7 @@
 //! Finding text in files, whatever their size and encoding.
 
 use super::lines::Lines;
-use super::listing::files_under;
+use super::listing::{files_under, unseen};
 use super::read::{HEAD_BYTES, extract, part};
 use super::{Action, Builtin, Data, Environment, Output, excerpt, locate};
 use crate::documents;
@@ -70,8 +70,10 @@ impl Builtin for Grep {
                     "{}\n[The search was cut short after {TIME_LIMIT:?}. Give a narrower path.]",
                     found.trim_end()
                 );
-            } else if search.withheld.get() && found == NO_MATCH {
-                found += " [Secret files are only searched when path names them.]";
+            } else if found.starts_with("[No line matches") {
+                found +=
+                    if search.withheld.get() { " [Secret files are only searched when path names them.]" } else { "" };
+                found += &unseen(&environment.workspace, &start.path);
             }
             Ok(Output { text: start.notice.clone() + &found, data })
         });

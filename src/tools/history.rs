@@ -4,7 +4,6 @@ use super::{Action, Builtin, Data, Environment, Output};
 use crate::config::Touch;
 use crate::git::{self, Request, View};
 use crate::protocol::tool_names::READ_GIT;
-use crate::secrets;
 use anyhow::Result;
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -36,7 +35,6 @@ impl Builtin for ReadGit {
         let run = move |stop: &AtomicBool| {
             let is_withheld = |path: &Path| environment.withholds(READ_GIT, path);
             let text = git::read(environment.workspace.root(), &request, &is_withheld, stop)?;
-            let text = secrets::without_keys(&text).into_owned();
             if text.trim().is_empty() {
                 return Ok(Output { text: "[Git shows nothing for that.]".into(), data: Data::Nothing });
             }

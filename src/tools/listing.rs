@@ -5,11 +5,12 @@ use super::{Action, Builtin, Data, Environment, Output, locate};
 use crate::policy::{Workspace, is_file, walk};
 use crate::protocol::tool_names;
 use anyhow::{Context, Result, ensure};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 const OVERVIEW_ENTRIES: usize = 30;
+const COMPARED_ENTRIES: usize = 20_000;
 const LISTED_FOLDERS: usize = 12;
 
 /// List the files and folders in a folder.
@@ -63,7 +64,8 @@ impl Builtin for FindFiles {
             names.filter(|name| glob.is_match(name)).all(|name| lines.push(&name));
             ensure!(!stop.load(Ordering::Relaxed), "it was stopped");
             let data = if lines.is_empty() { Data::Nothing } else { Data::Plain };
-            Ok(Output { text: lines.finish("file", "[No file has such a name.]"), data })
+            let unseen = if lines.is_empty() { unseen(&workspace, workspace.root()) } else { String::new() };
+            Ok(Output { text: lines.finish("file", &format!("[No file has such a name.]{unseen}")), data })
         }))
     }
 }
@@ -99,6 +101,26 @@ pub fn layout(files: &[String]) -> Vec<String> {
         format!("`{folder}/`: {}{kind}", crate::units::count(total, "file"))
     };
     folders.iter().take(LISTED_FOLDERS).map(describe).collect()
+}
+
+/// For a search under `start` that found nothing: a note on the ignored paths, where it has not looked. It may be empty.
+pub(super) fn unseen(workspace: &Workspace, start: &Path) -> String {
+    let entries = walk(start).build().take(COMPARED_ENTRIES).flatten();
+    let seen: BTreeSet<PathBuf> = entries.map(ignore::DirEntry::into_path).collect();
+    // A walk that was cut short has not reached the paths after its last.
+    let end = seen.last().filter(|_| seen.len() == COMPARED_ENTRIES);
+    let folders = seen.iter().filter(|path| path.is_dir() && !path.is_symlink());
+    let inside = folders.flat_map(|folder| crate::files::entries(folder).unwrap_or_default());
+    let ignored =
+        inside.filter(|path| !seen.contains(path) && !path.ends_with(".git") && end.is_none_or(|end| path < end));
+    let names: Vec<String> = ignored.map(|path| label(workspace, &path)).collect();
+    if names.is_empty() {
+        return String::new();
+    }
+    format!(
+        " [Ignored, so only searched when path names it: {}.]",
+        crate::units::list(names.iter().map(String::as_str), 6)
+    )
 }
 
 fn label(workspace: &Workspace, path: &Path) -> String {

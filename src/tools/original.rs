@@ -145,9 +145,14 @@ impl Original {
         self.form.encode(text).map_err(|letter| anyhow!("{name} is in {form}, which has no {letter}"))
     }
 
+    /// `text` with the file's secrets in the place of their masks.
+    pub(super) fn unmasked(&self, text: String) -> Result<String> {
+        self.environment.masks.restore(text, &self.name(), self.text.as_deref().unwrap_or_default())
+    }
+
     /// Stages `after` as the file's text, in the file's own form.
     pub fn write(&self, stage: &mut Stage, after: String) -> Result<()> {
-        let (name, after) = (self.name(), self.with_its_ending(after));
+        let (name, after) = (self.name(), self.with_its_ending(self.unmasked(after)?));
         code::check_still_parses(&name, self.text.as_deref().unwrap_or_default(), &after)?;
         let after = self.with_its_line_ends(after);
         ensure!(self.text.is_none() || self.raw != after, "{name} holds that already, so nothing would change");
@@ -157,7 +162,7 @@ impl Original {
 
     /// Stages `lines` to follow whatever the file holds by then.
     pub fn append(&self, stage: &mut Stage, lines: &str) -> Result<()> {
-        let (text, lines) = (self.text.as_deref().unwrap_or_default(), lines.replace("\r\n", "\n"));
+        let (text, lines) = (self.text.as_deref().unwrap_or_default(), self.unmasked(lines.replace("\r\n", "\n"))?);
         ensure!(!lines.trim().is_empty(), "text is empty");
         // One line end before the text is the model making sure of a new line, not a blank one.
         let lines = lines.strip_prefix('\n').unwrap_or(&lines).trim_end_matches('\n');

@@ -1,8 +1,10 @@
 //! What a call gives: text for the model, and the same in a form that the harness can check.
 
+use super::masks::Masker;
 use crate::documents::Place;
+use crate::secrets::is_secret_cell;
 use crate::stage::Stage;
-use crate::tables::{Kind, Rows};
+use crate::tables::{Kind, Rows, Value};
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -38,6 +40,37 @@ pub enum Data {
     Ran(Box<Ran>),
 }
 
+impl Data {
+    /// Masks the secrets in it. A document stays as it is, since changes are made to it, and is masked where it is shown.
+    pub fn mask(&mut self, masker: &Masker) {
+        match self {
+            Self::Passages(passages) => {
+                for passage in passages {
+                    let masked = masker.mask(
+                        &passage.lines.iter().map(|(_, line)| line.replace('\n', " ") + "\n").collect::<String>(),
+                    );
+                    passage
+                        .lines
+                        .iter_mut()
+                        .zip(masked.split('\n'))
+                        .for_each(|((_, line), masked)| *line = masked.into());
+                }
+            }
+            Self::Rows(Rows { columns, rows, .. }) => {
+                for (column, cell) in rows.iter_mut().flat_map(|row| columns.iter().zip(row)) {
+                    let text = cell.to_string();
+                    let masked = if is_secret_cell(column, &text) { masker.mask_of(&text) } else { masker.mask(&text) };
+                    if masked != text {
+                        *cell = Value::Text(masked);
+                    }
+                }
+            }
+            Self::Ran(ran) => ran.output = masker.mask(&ran.output),
+            _ => {}
+        }
+    }
+}
+
 /// What came of a command.
 #[derive(Clone, Debug)]
 pub struct Ran {
@@ -49,6 +82,10 @@ pub struct Ran {
     pub time: Duration,
     /// What it changed. Nothing, if that is not known.
     pub changes: Option<Stage>,
+    /// Whether those changes are half done, and must not be kept.
+    pub is_void: bool,
+    /// Sentences on how it differed from a run in the user's own shell.
+    pub remarks: Vec<String>,
 }
 
 impl From<String> for Output {

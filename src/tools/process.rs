@@ -1,8 +1,10 @@
 //! Runs a program within its limits, and ends all that it starts.
 
+use crate::files::program_name;
 use crate::policy::{Access, Family, Launch, Sandbox, SandboxSettings};
 use crate::units;
 use anyhow::{Context, Result, bail};
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
@@ -21,6 +23,12 @@ pub struct Exit {
     pub status: Result<ExitStatus, String>,
     pub output: String,
     pub time: Duration,
+    /// The programs that were still running in the background when it was cut off.
+    pub left_running: BTreeSet<String>,
+    /// The paths in the workspace that it could not see.
+    pub hidden: Vec<PathBuf>,
+    /// Sentences on how it differed from a run in the user's own shell.
+    pub remarks: Vec<String>,
 }
 
 impl Exit {
@@ -44,12 +52,13 @@ impl Exit {
 
 /// Runs `script` in the workspace itself, where nothing can take its changes back.
 pub fn run_command(script: &str, sandbox: &Sandbox, workspace: Access, stop: &AtomicBool) -> Result<String> {
-    run_launch(sandbox.launch(script, workspace, None)?, &sandbox.settings, stop)?.into_result()
+    run_launch(sandbox.launch(script, workspace, None)?, &sandbox.settings, Duration::ZERO, stop)?.into_result()
 }
 
-pub(super) fn run_launch(launch: Launch, limits: &SandboxSettings, stop: &AtomicBool) -> Result<Exit> {
-    let Launch { command, scratch, own_folder: _own_folder } = launch;
-    run_program(command, &scratch, limits, stop)
+/// The jobs that the command leaves in the background get `grace` to finish.
+pub(super) fn run_launch(launch: Launch, limits: &SandboxSettings, grace: Duration, stop: &AtomicBool) -> Result<Exit> {
+    let Launch { command, scratch, hidden, own_folder: _own_folder } = launch;
+    Ok(Exit { hidden, ..run_program(command, &scratch, limits, grace, stop)? })
 }
 
 /// `command` is the founder of a family. What is under `scratch` counts as written by it.
@@ -57,15 +66,20 @@ pub(super) fn run_program(
     command: Command,
     scratch: &[PathBuf],
     limits: &SandboxSettings,
+    grace: Duration,
     stop: &AtomicBool,
 ) -> Result<Exit> {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(execute(command, scratch, limits, stop))
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(execute(command, scratch, limits, grace, stop))
 }
 
-async fn execute(command: Command, scratch: &[PathBuf], limits: &SandboxSettings, stop: &AtomicBool) -> Result<Exit> {
+async fn execute(
+    command: Command,
+    scratch: &[PathBuf],
+    limits: &SandboxSettings,
+    grace: Duration,
+    stop: &AtomicBool,
+) -> Result<Exit> {
     // One pipe for both streams keeps their order.
     let ((reader, writer), program) = (std::io::pipe()?, command.get_program().to_owned());
     let (started, mut disk) = (Instant::now(), Disk::new(scratch));
@@ -99,8 +113,20 @@ async fn execute(command: Command, scratch: &[PathBuf], limits: &SandboxSettings
             std::future::pending::<()>().await;
         }
     };
+    let mut left_running = BTreeSet::new();
+    let end = async {
+        let (status, ended) = (child.wait().await, Instant::now());
+        while !grace.is_zero() && !family.members().is_empty() {
+            if ended.elapsed() > grace {
+                left_running.extend(family.members().into_iter().map(program_name).filter(|name| name != "bwrap"));
+                break;
+            }
+            sleep((ended.elapsed() / 2).min(POLL)).await;
+        }
+        status
+    };
     let status = tokio::select! {
-        status = child.wait() => Ok(status?),
+        status = end => Ok(status?),
         () = sleep(limits.timeout) => Err(format!("was killed after {:?}", limits.timeout)),
         () = flood => Err(format!("was killed for printing over {}", units::bytes(limits.output_bytes as u64))),
         reason = watch => Err(reason),
@@ -109,7 +135,7 @@ async fn execute(command: Command, scratch: &[PathBuf], limits: &SandboxSettings
     let rest = collect(&mut reader, &mut output, limits.output_bytes);
     let _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(rest, child.wait()) }).await;
     let output = String::from_utf8(output).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-    Ok(Exit { status, output, time: started.elapsed() })
+    Ok(Exit { status, output, time: started.elapsed(), left_running, hidden: Vec::new(), remarks: Vec::new() })
 }
 
 /// Whether the stream ended within `limit`.

@@ -34,6 +34,11 @@ impl Builtin for ReadFile {
     const SHOWS_FILE: bool = true;
 
     fn prepare(self, environment: &Environment) -> Result<Action> {
+        let mask = format!("[{}]", self.path.trim_matches(['[', ']']));
+        if super::mask_in(&mask) == Some(&mask) {
+            let (masks, risk) = (environment.masks.clone(), format!("it shows the model the secret behind {mask}"));
+            return Ok(Action { risks: vec![risk], ..Action::reading(move |_| masks.lift(&mask)) });
+        }
         let (found, environment) = (locate::readable(environment, &self.path)?, environment.clone());
         if found.path.is_dir() {
             return ListDir { path: Some(self.path) }.prepare(&environment);

@@ -45,7 +45,8 @@ impl Builtin for Search {
                 found.passages.into_iter().map(|passage| cited(environment, start, passage)).collect();
             let mut text = start.notice.clone() + &Passage::render_all(&passages);
             if passages.is_empty() {
-                text += "[No passage matches.]";
+                text +=
+                    &format!("[No passage matches.]{}", super::listing::unseen(&environment.workspace, &start.path));
             }
             for (path, cause) in found.skipped.iter().take(LISTED_SKIPS) {
                 write!(text, "\n[{} was not searched: {cause}]", start.name_of(&environment.workspace, path))?;

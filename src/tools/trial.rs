@@ -1,13 +1,13 @@
 //! Runs a command on a stage. The workspace stays as it is, whatever the command does.
 
 use super::process::{Exit, run_launch};
-use super::shell::command_action;
-use super::{Action, Environment};
+use super::shell::{GRACE, command_action};
+use super::{Action, Environment, differences};
 use crate::policy::{Access, Sandbox, SandboxSettings};
 use crate::stage::{Mirror, Overlay, Stage};
 use anyhow::{Context, Result};
+use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::PoisonError;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -18,6 +18,8 @@ pub struct Grounds {
     around_mirror: Option<Sandbox>,
     /// The overlay that the latest test ran on, and the files that were staged on it.
     pub latest_test: Option<(Overlay, Vec<PathBuf>)>,
+    /// The commands that an overlay can't serve.
+    pub in_place: HashSet<String>,
 }
 
 impl Grounds {
@@ -45,8 +47,7 @@ impl Trial {
 
     pub fn prepare(self, environment: &Environment) -> Action {
         let (command, own) = (self.command.clone(), environment.clone());
-        let action =
-            command_action(&environment.sandbox, &command, "(on a private copy)\n", move |stop| self.run(&own, stop));
+        let action = command_action(environment, &command, "(on a private copy)\n", move |stop| self.run(&own, stop));
         Action { is_trial: true, ..action }
     }
 
@@ -59,11 +60,11 @@ impl Trial {
             let mut launch = sandbox.launch(&self.command, Access::Write, layer)?;
             // Without it, some test runners wait for changes and never end.
             launch.command.env("CI", "1");
-            let exit = run_launch(launch, &limits, stop);
+            let exit = run_launch(launch, &limits, if self.keeps_changes { GRACE } else { Duration::ZERO }, stop);
             sandbox.forget_bytecode();
             exit
         };
-        let mut grounds = environment.grounds.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut grounds = environment.grounds();
         if !environment.sandbox.can_overlay() {
             let mirror = grounds.mirror(environment)?;
             mirror.stage(&self.stage).context("there is no overlay here, and no copy can be made")?;
@@ -77,8 +78,15 @@ impl Trial {
         }
         let overlay = Overlay::new(&self.stage)?;
         if self.keeps_changes {
-            let exit = run(&environment.sandbox, Some(overlay.layer.clone()))?;
-            return Ok((exit, Some(overlay.harvest(Stage::new(&environment.workspace))?)));
+            let mut exit = run(&environment.sandbox, Some(overlay.layer.clone()))?;
+            let harvest = overlay.harvest(Stage::new(&environment.workspace))?;
+            let difference =
+                differences::of_an_overlay(&harvest, &self.command, &exit).filter(|_| exit.failure().is_none());
+            exit.remarks
+                .extend(difference.map(|cause| format!("This differs from a run in a shell, because {cause}.")));
+            return harvest
+                .conflict
+                .map_or(Ok((exit, Some(harvest.stage))), |conflict| Err(anyhow::Error::msg(conflict)));
         }
         // A build would not notice that a file is back at its older version.
         if let Some((earlier, staged)) = grounds.latest_test.take()

@@ -148,7 +148,7 @@ impl Turn {
 }
 
 /// Copies a file to where its hash names it, unless the session has that content already.
-fn keep(source: &Path, copy: &Path, syncs: bool) -> Result<()> {
+pub fn keep(source: &Path, copy: &Path, syncs: bool) -> Result<()> {
     if !copy.exists() {
         let folder = copy.parent().context("it has no folder")?;
         files::create_private_folder(folder)?;

@@ -9,12 +9,13 @@ mod plan;
 mod put;
 mod record;
 mod repositories;
+mod reversal;
 mod revert;
 mod so_far;
 #[cfg(test)]
 mod tests;
 
-pub use revert::{Undone, recover, undo};
+pub use revert::{Undone, Way, recover, undo};
 pub use so_far::changes_so_far;
 
 use crate::files;
@@ -108,6 +109,13 @@ impl Turn {
             self.made.push(Made { name: path, before: state(how == How::Created), after: state(how == How::Deleted) });
         }
         self.save()
+    }
+
+    /// Takes note that a command whose changes are on record could also write outside the workspace.
+    pub fn note_beyond(&mut self) -> Result<()> {
+        let is_new = !self.record.steps.is_empty()
+            && self.record.uncovered.insert("whatever commands wrote outside the workspace".into());
+        if is_new { self.save() } else { Ok(()) }
     }
 
     /// The name under which `path` is recorded.

@@ -2,10 +2,11 @@
 
 use super::record::{State, Step};
 use super::{Turn, put};
-use crate::files::{self, Stamp};
+use crate::files::{self, Stamp, Writers};
 use crate::stage::{Basis, Change, LARGEST_COPY, New, Stage, UNDO_BYTES, in_git};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use sha2::{Digest, Sha256};
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -71,13 +72,18 @@ impl Turn {
             }
             plan.push(planned);
         }
-        // Git rewrites its index when it only looks at the files.
-        let mut gits = plan.iter_mut().filter(|planned| planned.cover == Cover::Recorded && in_git(&planned.path));
-        if let (Some(only), None) = (gits.next(), gits.next())
-            && only.path.ends_with("index")
-            && stage.changes.len() == 1
-        {
-            only.cover = Cover::Needless;
+        let is_replaced = |planned: &&Planned| {
+            let writes = matches!(planned.new, Some(New::Bytes(_) | New::CopyOf(_))) && planned.step.grows_to.is_none();
+            writes && planned.links > 0 && planned.cover != Cover::Needless && stage.backup.is_none()
+        };
+        let writers = LazyCell::new(Writers::now);
+        for Planned { path, step, .. } in plan.iter().filter(is_replaced) {
+            if let Some(program) = writers.of(&stage.old(path)) {
+                bail!(
+                    "{program} has {} open, and would go on writing to the old file, so nothing was changed; stop it first",
+                    step.path
+                );
+            }
         }
         Ok(plan)
     }
@@ -168,6 +174,7 @@ impl Turn {
             Cover::Recorded
         };
         let grows_to = grows_to
+            .filter(|_| stage.backup.is_none())
             .filter(|end| before.sha256().is_some() && mode & 0o200 != 0 && planned.links == 1 && *end > length);
         if matches!(new, New::Appended(_)) && grows_to.is_none() {
             planned.new = Some(New::Bytes(stage.content(path)?));

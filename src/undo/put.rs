@@ -82,8 +82,8 @@ pub fn put(root: &Path, path: &Path, new: &New, syncs: bool) -> Result<()> {
 }
 
 fn copy(source: &Path, file: &mut File) -> io::Result<()> {
-    let mut source = File::open(source)?;
-    io::copy(&mut source, file)?;
+    let source = File::open(source)?;
+    files::copy_content(&source, file)?;
     file.set_permissions(source.metadata()?.permissions())?;
     file.set_modified(source.metadata()?.modified()?)
 }

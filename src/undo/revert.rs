@@ -3,9 +3,10 @@
 use super::apply::SYNCED_STEPS;
 use super::mark::{self, Mark, Order};
 use super::record::{State, Step};
-use super::repositories::{is_index, shown};
+use super::repositories::{is_free, is_index, shown};
+use super::reversal::{DONE, UNDONE, records};
 use super::{Turn, put};
-use crate::files;
+use crate::files::{self, Writers};
 use crate::journal::{Sessions, UNDO};
 use crate::policy::Workspace;
 use crate::stage::{New, in_git};
@@ -20,9 +21,19 @@ pub struct Undone {
     pub session: String,
     pub task: String,
     pub restored: BTreeSet<String>,
-    /// Changed since, and left as they are.
+    /// Changed since or held open by a program, and left as they are.
     pub refused: BTreeSet<String>,
+    /// Whether all else was left too, because the task changed git's state.
+    pub is_blocked: bool,
     pub uncovered: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Way {
+    /// Whether what can't be taken back leaves the record, so that the next undo goes further.
+    pub skips: bool,
+    /// Whether it is the latest undo that is taken back, and not the latest task.
+    pub redoes: bool,
 }
 
 /// Finishes taking back what a killed process left half done in the workspace, if there is any.
@@ -51,7 +62,7 @@ pub(super) fn finish_marked(sessions: &Path, workspace: &Workspace) -> Result<Op
 
 /// Puts back what the latest task changed, in one session or in any, but for files that have changed since. Those stay
 /// on record, unless they are to be skipped. A task that a kill left half done, or half undone, counts as the latest.
-pub fn undo(sessions: &Sessions, session: Option<&str>, workspace: &Workspace, skips: bool) -> Result<Option<Undone>> {
+pub fn undo(sessions: &Sessions, session: Option<&str>, workspace: &Workspace, way: Way) -> Result<Option<Undone>> {
     let _lock = mark::lock(workspace)?;
     let marked = Mark::find(&sessions.0, workspace)?;
     let finished = finish_marked(&sessions.0, workspace)?;
@@ -60,27 +71,22 @@ pub fn undo(sessions: &Sessions, session: Option<&str>, workspace: &Workspace, s
             return Ok(Some(finished.unwrap_or_default()));
         }
         Some(Mark { order, .. }) => Some(Turn::open(sessions.0.join(order.record), workspace)?),
-        None => latest(sessions, session, workspace)?,
+        None => latest(sessions, session, workspace, if way.redoes { UNDONE } else { DONE })?,
     };
     let Some(mut turn) = turn else { return Ok(None) };
+    turn.note_indexes()?;
     let order = Order::new(&turn.file, 0..turn.record.steps.len());
-    let mut undone = turn.take_back(Mark::set(&sessions.0, workspace, order.for_undo(skips))?)?;
+    let mut undone = turn.take_back(Mark::set(&sessions.0, workspace, order.for_undo(way.skips))?)?;
     undone.restored.extend(finished.into_iter().flat_map(|finished| finished.restored));
     Ok(Some(undone))
 }
 
-fn latest(sessions: &Sessions, session: Option<&str>, workspace: &Workspace) -> Result<Option<Turn>> {
+fn latest(sessions: &Sessions, session: Option<&str>, workspace: &Workspace, kind: &str) -> Result<Option<Turn>> {
     let is_wanted = |folder: &PathBuf| {
         folder.extension().is_some_and(|kind| kind == UNDO)
             && session.is_none_or(|id| folder.file_stem().is_some_and(|stem| stem == id))
     };
-    let folders = files::entries(&sessions.0)?.into_iter().filter(is_wanted);
-    let mut records: Vec<_> = folders
-        .flat_map(|folder| files::entries(&folder).unwrap_or_default())
-        .filter(|file| file.extension().is_some_and(|kind| kind == "json"))
-        .collect();
-    records.sort_by(|one, other| other.file_name().cmp(&one.file_name()));
-    for file in records {
+    for file in records(files::entries(&sessions.0)?.into_iter().filter(is_wanted), kind) {
         let turn = Turn::open(file, workspace)?;
         if turn.record.workspace == workspace.root().to_string_lossy() {
             return Ok(Some(turn));
@@ -95,20 +101,20 @@ impl Turn {
         let session = self.file.parent().and_then(Path::file_stem).unwrap_or_default().to_string_lossy().into();
         let mut undone = Undone { session, task: self.record.task.clone(), ..Undone::default() };
         let steps = self.record.steps.get(mark.order.steps.clone()).context("the undo record is damaged")?.to_vec();
-        // If an earlier try has begun on git's files, its decision stands.
-        let begun = steps.iter().rev().zip(&mark.outcomes).find(|(step, _)| in_git(Path::new(&step.path)));
-        let spares_git = mark.order.is_undo
-            && begun.map_or_else(|| self.has_git_moved_on(&steps), |(_, was_taken_back)| !was_taken_back);
-        let mut failure = None;
-        let mut left = Vec::new();
+        let (is_undo, writers) = (mark.order.is_undo, Writers::now());
+        // If an earlier try has begun, its decision stands.
+        let obstacles =
+            if is_undo && !mark.outcomes.contains(&true) { self.obstacles(&steps, &writers)? } else { BTreeSet::new() };
+        let (mut failure, mut left, mut reverted) = (None, Vec::new(), Vec::new());
         for (position, step) in steps.iter().rev().enumerate() {
             let names: Vec<_> = [&step.path].into_iter().chain(&step.from).map(|name| shown(name)).collect();
+            let path = self.place(&step.path);
+            let folder_mode =
+                path.symlink_metadata().ok().filter(|now| now.is_dir()).map(|now| now.permissions().mode() & 0o7777);
             if position == mark.outcomes.len() {
-                let is_git = in_git(Path::new(&step.path));
-                let is_free =
-                    if is_git { !spares_git } else { !names.iter().any(|name| undone.refused.contains(name)) };
-                let outcome = if is_free {
-                    self.revert(step, !mark.order.is_undo, steps.len() <= SYNCED_STEPS)
+                let is_refused = !in_git(&path) && names.iter().any(|name| undone.refused.contains(name));
+                let outcome = if obstacles.is_empty() && !is_refused && is_free(step, &path, &writers) {
+                    self.revert(step, !is_undo, steps.len() <= SYNCED_STEPS)
                 } else {
                     Ok(false)
                 };
@@ -121,9 +127,11 @@ impl Turn {
             if !mark.outcomes[position] {
                 undone.refused.extend(names);
                 left.push(step.clone());
+                continue;
             } else if step.from.is_some() || step.after != Some(State::Folder) {
                 undone.restored.extend(names);
             }
+            reverted.push((step.clone(), folder_mode));
         }
         if steps.len() > SYNCED_STEPS {
             nix::unistd::sync();
@@ -132,8 +140,13 @@ impl Turn {
         if !mark.order.skips {
             self.record.steps.extend(left.into_iter().rev());
         }
-        if mark.order.is_undo {
+        undone.is_blocked = !obstacles.is_empty();
+        if undone.is_blocked {
+            undone.refused = obstacles;
+        }
+        if is_undo && (!undone.is_blocked || mark.order.skips) {
             undone.uncovered = std::mem::take(&mut self.record.uncovered);
+            self.record_reversal(reverted)?;
         }
         undone.restored.retain(|name| !undone.refused.contains(name));
         self.save()?;
@@ -164,8 +177,14 @@ impl Turn {
             origin.as_ref().unwrap_or(&path).parent().map_or(Ok(()), fs::create_dir_all)?;
             match origin {
                 Some(origin) => fs::rename(&path, origin)?,
-                None if !self.restore(step, &path, &now, syncs)? => return Ok(false),
-                None => {}
+                None => {
+                    if !may_be_torn {
+                        self.keep_replaced(step, &path, &now, syncs)?;
+                    }
+                    if !self.restore(step, &path, &now, syncs)? {
+                        return Ok(false);
+                    }
+                }
             }
         }
         if let Some(mode) = step.folder_mode.filter(|_| step.before == State::Folder) {
@@ -175,7 +194,7 @@ impl Turn {
     }
 
     /// Whether nobody has changed `path` since the step.
-    fn is_as_left(&self, step: &Step, path: &Path, now: &State, may_be_torn: bool) -> Result<bool> {
+    pub(super) fn is_as_left(&self, step: &Step, path: &Path, now: &State, may_be_torn: bool) -> Result<bool> {
         let Some(after) = &step.after else { return Ok(false) };
         // The permissions of a new file are not known before it is made.
         let is_created = step.before == State::Absent && now.sha256().is_some() && now.sha256() == after.sha256();
@@ -192,7 +211,11 @@ impl Turn {
 
     fn restore(&self, step: &Step, path: &Path, now: &State, syncs: bool) -> Result<bool> {
         let new = match &step.before {
-            State::Large { .. } | State::Other => return Ok(false),
+            State::Other => return Ok(false),
+            State::Large { .. } => match self.copy_of(step, &step.before).filter(|copy| copy.exists()) {
+                Some(copy) => New::CopyOf(copy),
+                None => return Ok(false),
+            },
             // A folder stays if something else has been put in it.
             _ if *now == State::Folder && path.read_dir()?.next().is_some() => return Ok(step.before == State::Absent),
             State::Absent => New::Absent,

@@ -2,7 +2,7 @@
 
 use super::Turn;
 use super::record::State;
-use crate::files;
+use super::reversal::{DONE, records};
 use crate::policy::Workspace;
 use crate::protocol::FileDiff;
 use crate::stage::{self, COMPARED_BYTES, in_git};
@@ -13,12 +13,9 @@ use std::path::{Path, PathBuf};
 /// How each file that the session's tasks changed differs now from what it was before the first of them.
 /// `folder` has the session's undo records.
 pub fn changes_so_far(folder: &Path, workspace: &Workspace) -> Result<Vec<FileDiff>> {
-    let mut records = files::entries(folder)?;
-    records.retain(|file| file.extension().is_some_and(|kind| kind == "json"));
-    records.sort();
     let mut diffs = Vec::new();
     let mut originals: BTreeMap<String, (PathBuf, State)> = BTreeMap::new();
-    for file in records {
+    for file in records([folder.into()].into_iter(), DONE).into_iter().rev() {
         let turn = Turn::open(file, workspace)?;
         for step in turn.record.steps.iter().filter(|step| !in_git(Path::new(&step.path))) {
             if let Some(from) = &step.from {

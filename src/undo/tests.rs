@@ -22,7 +22,7 @@ fn version_1_opens_whole() {
     let undo_as = |version: &str| {
         files::write_atomically(&sessions.0.join("s.undo/1.json"), record.replace("\"version\":1", version).as_bytes())
             .unwrap();
-        undo(&sessions, None, &workspace, false)
+        undo(&sessions, None, &workspace, Way::default())
     };
     assert!(undo_as("\"version\":2").is_err());
     let undone = undo_as("\"version\":1").unwrap().unwrap();
@@ -90,6 +90,6 @@ fn a_moved_folder_that_is_gone_since_does_not_block_later_changes() {
     stage.replace(Path::new("b"), New::MovedFrom("a".into()));
     turn.apply(&stage).unwrap();
     fs::remove_dir_all(scratch.path("b")).unwrap();
-    assert!(undo(&sessions, None, &stage.workspace, false).unwrap().unwrap().refused.contains("b"));
+    assert!(undo(&sessions, None, &stage.workspace, Way::default()).unwrap().unwrap().refused.contains("b"));
     assert!(recover(&sessions.0, &stage.workspace).unwrap().is_none());
 }

@@ -206,6 +206,9 @@ pub struct UndoArgs {
     /// Give up on files that have changed since, so that the next undo goes further back
     #[arg(long)]
     pub skip: bool,
+    /// Take the latest undo back, and with it all that it replaced
+    #[arg(long)]
+    pub redo: bool,
 }
 
 #[derive(Args)]

@@ -74,7 +74,8 @@ impl Shell<'_> {
             }
             "undo" => {
                 let id = agent.id().to_owned();
-                undo::undo(&setup.sessions(), Some(&id), workspace, rest == "skip", |_, text| agent.inform(text))
+                let way = crate::undo::Way { skips: rest.contains("skip"), redoes: rest.contains("redo") };
+                undo::undo(&setup.sessions(), Some(&id), workspace, way, |_, text| agent.inform(text))
             }
             "clear" => {
                 self.session.clear(self.args, TerminalApprover::if_attended())?;

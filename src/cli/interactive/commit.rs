@@ -6,6 +6,7 @@ use crate::cli::screen::live;
 use crate::cli::terminal::Terminal;
 use crate::cli::{interrupt, print};
 use crate::git::View;
+use crate::policy::walk;
 use crate::protocol::tool_names::READ_GIT;
 use crate::protocol::{Aside, Call, FileDiff, Form};
 use crate::setup::session::Session;
@@ -54,6 +55,7 @@ pub fn run(session: &mut Session, given: &str) -> Result<()> {
 
 fn gather(session: &Session) -> Result<Draft> {
     let status = read(session, View::Status)?;
+    let status = status.split(crate::git::SUBMODULE_HEADING).next().unwrap_or_default();
     let is_cut = status.lines().last().is_some_and(|last| last.starts_with('['));
     let entries = status.lines().skip(1).filter(|line| !line.starts_with('['));
     let (untracked, mut files): (Vec<_>, Vec<_>) = entries.map(String::from).partition(|line| line.starts_with("??"));
@@ -65,9 +67,11 @@ fn gather(session: &Session) -> Result<Draft> {
     }
     let mut changes = crate::undo::changes_so_far(&session.agent.bench.journal.undo_folder(), &session.workspace)?;
     changes.retain(|change| change.is_new);
-    // A folder stands for its files, in git's status and in a move. The workspace's listing has no ignored file.
+    // A folder stands for its files, in git's status and in a move. A walk finds no ignored file.
     let mut created = Vec::new();
-    for name in if changes.is_empty() { Vec::new() } else { session.workspace.files() } {
+    let entries = walk(session.workspace.root()).build().flatten().take_while(|_| !changes.is_empty());
+    for entry in entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir())) {
+        let name = session.workspace.relative(entry.path());
         let holds_it = |path: &str| Path::new(&name).starts_with(path);
         if let Some(change) = changes.iter().rfind(|change| holds_it(&change.name))
             && untracked.iter().any(|line| line.get(3..).is_some_and(holds_it))

@@ -112,7 +112,7 @@ fn nothing_is_written_and_no_hook_is_run() {
 }
 
 #[test]
-fn a_submodule_is_not_entered() {
+fn a_submodule_s_changes_are_shown_and_its_programs_are_not_run() {
     let fixture = Fixture::new();
     fixture.git(&["init", "inner"]);
     fixture.write("inner/a.txt", "inner one\n");
@@ -127,7 +127,11 @@ fn a_submodule_is_not_entered() {
     fixture.git(&["config", "diff.submodule", "diff"]);
     fixture.git(&["config", "status.submoduleSummary", "true"]);
     fixture.write("inner/a.txt", "inner two\n");
-    assert_has(&fixture.all_views("inner", ""), &["+Subproject commit"], &["inner one", "inner two"]);
+    assert_has(
+        &fixture.all_views("inner", ""),
+        &["+Subproject commit", "[In the submodule inner]", " M a.txt", "+inner two"],
+        &[],
+    );
     tripwire.assert_only_tripped_by(&fixture, &["status"]);
 }
 

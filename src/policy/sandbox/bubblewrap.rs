@@ -24,7 +24,8 @@ pub fn command(script: &str, view: &View, network: bool) -> Result<Command> {
         unsafe { command.pre_exec(move || mounts.enter()) };
     }
     command.args(["-c", LAUNCH]).arg(program(view)?).stdin(filter);
-    command.args(["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]).args(network.then_some("--share-net"));
+    // The namespace outlives the shell, so that a job in the background can finish. Its `Family` ends it.
+    command.args(["--unshare-all", "--cap-drop", "ALL"]).args(network.then_some("--share-net"));
     command.args(["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc"]);
     let mut emptied = Vec::new();
     for (path, access) in &view.with_anchors() {

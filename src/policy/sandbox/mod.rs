@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod bubblewrap;
 mod family;
+mod git_settings;
 #[cfg(target_os = "linux")]
 mod landlock;
 #[cfg(target_os = "linux")]
@@ -21,6 +22,7 @@ mod view;
 
 pub use family::{Family, founder};
 pub use settings::SandboxSettings;
+pub use stand_ins::stand_in_for;
 pub use view::{Access, Layer};
 
 use super::rules::Ground;
@@ -28,6 +30,7 @@ use super::{Rules, Script, Workspace};
 use crate::config::{SandboxName, Touch};
 use crate::files::ScratchFolder;
 use anyhow::{Context, Result, bail};
+use git_settings::GitSettings;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -53,7 +56,7 @@ pub struct Sandbox {
     pub rules: Rules,
     view: View,
     variables: Vec<(OsString, OsString)>,
-    git_identity: Vec<(String, String)>,
+    pub git: GitSettings,
     temporary: ScratchFolder,
     jail: Option<(SandboxName, Jail)>,
     can_overlay: OnceLock<bool>,
@@ -64,6 +67,8 @@ pub struct Launch {
     pub command: Command,
     /// The folders whose size counts against its limit.
     pub scratch: Vec<PathBuf>,
+    /// The paths in the workspace that it can't see, relative to that.
+    pub hidden: Vec<PathBuf>,
     /// Must outlive the command.
     pub own_folder: ScratchFolder,
 }
@@ -79,12 +84,15 @@ impl Sandbox {
         for folder in settings.state.iter().filter(|path| path.starts_with(workspace) && path.extension().is_none()) {
             let _ = crate::files::create_private_folder(folder);
         }
-        let wanted = settings.kind;
+        let (wanted, git) = (settings.kind, GitSettings::of_user(workspace, settings.home.as_deref()));
+        std::fs::write(temporary.path().join(".gitconfig"), &git.text)?;
+        let mut view = View::new(&settings, workspace, temporary.path());
+        view.open(git.readable.iter().filter(|path| !path.starts_with(workspace)));
         let mut sandbox = Self {
             rules: Rules::new(&settings.rules, workspace, &settings.state, &settings.programs),
-            view: View::new(&settings, workspace, temporary.path()),
+            view,
             variables: variables::scrubbed(&settings, temporary.path()),
-            git_identity: variables::git_identity(workspace),
+            git,
             settings,
             temporary,
             jail: None,
@@ -256,14 +264,17 @@ impl Sandbox {
         let own_folder = ScratchFolder::new()?;
         let mut scratch = vec![self.temporary.path().into(), own_folder.path().into()];
         scratch.extend(layer.as_ref().map(|layer| layer.upper.clone()));
-        let mut git_settings = self.git_identity.clone();
+        let (mut git_settings, mut hidden) = (Vec::new(), Vec::new());
         let mut command = match self.jail {
             Some((_, jail)) => {
                 let mut view =
                     View { layer, scratch: own_folder.subfolder("tmp")?, ..self.view_for(script, workspace) };
                 if self.has_mounts() {
-                    git_settings.extend(stand_ins::add(&mut view, own_folder.path())?);
+                    git_settings = stand_ins::add(&mut view, own_folder.path(), &self.git.attributes)?;
                 }
+                let is_ours = |path: &&PathBuf| self.rules.state.contains(path);
+                let paths = view.hidden_inside().filter(|path| !is_ours(path));
+                hidden.extend(paths.filter_map(|path| path.strip_prefix(&view.workspace).ok()).map(PathBuf::from));
                 jail(script, &view, self.settings.network)?
             }
             None => shell(script),
@@ -272,7 +283,7 @@ impl Sandbox {
             command.env_clear().envs(variables::of_git_settings(&git_settings)).envs(self.variables.clone());
         }
         command.current_dir(&self.view.workspace);
-        Ok(Launch { command, scratch, own_folder })
+        Ok(Launch { command, scratch, hidden, own_folder })
     }
 
     fn view_for(&self, script: &str, workspace: Access) -> View {
@@ -284,6 +295,7 @@ impl Sandbox {
                 named.contains(&(path.clone(), Touch::Write)) && !self.rules.is_protected(super::SHELL, &path, &path);
             let access = if is_revealed { Access::Read } else { access };
             if access < view.access(&path) && !is_written && !path.is_symlink() {
+                view.loose.extend(self.rules.is_secret_anywhere(&path).then(|| path.clone()));
                 view.rules.insert(path, access);
             }
         }

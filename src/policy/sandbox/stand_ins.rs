@@ -1,6 +1,6 @@
 //! Hides a secret that git tracks without git seeing a change.
 //!
-//! In its place stands a file of as many line ends as it has bytes, and a filter tells git that this holds what the
+//! In its place stands a file of as much white space as it has bytes, and a filter tells git that this holds what the
 //! index does. A secret that only vanished would be committed as deleted.
 
 use super::view::{Access, View};
@@ -14,10 +14,16 @@ use std::process::{Command, Stdio};
 /// The rest of a larger stand-in is a hole.
 const FILLED_BYTES: u64 = 1 << 20;
 
+/// How the stand-in for the file `name` begins. Its first bytes spell a hash of that name, so that a copy tells what it is of.
+pub fn stand_in_for(name: &Path, bytes: u64) -> Vec<u8> {
+    let hash = twox_hash::XxHash3_64::oneshot(name.as_os_str().as_bytes());
+    (0..bytes.min(FILLED_BYTES)).map(|at| if at < 64 && hash >> at & 1 == 1 { b' ' } else { b'\n' }).collect()
+}
+
 /// Makes the stand-ins in `folder`, which commands can only read. Gives the git settings that go with them.
-pub fn add(view: &mut View, folder: &Path) -> Result<Vec<(String, String)>> {
-    let is_hidden = |(path, access): &(&PathBuf, &Access)| **access == Access::Hidden && view.is_inside(path);
-    let hidden: Vec<PathBuf> = view.rules.iter().filter(is_hidden).map(|(path, _)| path.clone()).collect();
+/// `own_attributes` are the user's global ones, whose file this replaces.
+pub fn add(view: &mut View, folder: &Path, own_attributes: &str) -> Result<Vec<(String, String)>> {
+    let hidden: Vec<PathBuf> = view.hidden_inside().cloned().collect();
     let mut attributes = String::new();
     for name in tracked(&view.workspace, &hidden) {
         let path = view.workspace.join(&name);
@@ -29,7 +35,7 @@ pub fn add(view: &mut View, folder: &Path) -> Result<Vec<(String, String)>> {
         if status.is_symlink() {
             std::os::unix::fs::symlink(path.read_link()?, &stand_in)?;
         } else {
-            fs::write(&stand_in, "\n".repeat(status.len().min(FILLED_BYTES) as usize))?;
+            fs::write(&stand_in, stand_in_for(&name, status.len()))?;
             fs::File::options().write(true).open(&stand_in)?.set_len(status.len())?;
             fs::set_permissions(&stand_in, status.permissions())?;
         }
@@ -42,7 +48,7 @@ pub fn add(view: &mut View, folder: &Path) -> Result<Vec<(String, String)>> {
         return Ok(Vec::new());
     }
     let file = folder.join("attributes");
-    fs::write(&file, attributes)?;
+    fs::write(&file, format!("{own_attributes}\n{attributes}"))?;
     view.rules.insert(file.clone(), Access::Read);
     Ok(vec![
         ("core.attributesFile".into(), file.to_string_lossy().into()),

@@ -3,7 +3,6 @@
 use super::{SandboxSettings, toolchains};
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
 
 const KEPT: &[&str] = &["PATH", "LANG", "LANGUAGE", "TZ", "USER", "LOGNAME", "RUSTUP_TOOLCHAIN"];
 /// Where Python keeps its bytecode, in the temporary folder.
@@ -17,6 +16,8 @@ pub fn scrubbed(settings: &SandboxSettings, temporary: &Path) -> Vec<(OsString, 
     let mut variables = ours(&|name| KEPT.contains(&name) || name.starts_with("LC_"));
     variables.extend(["HOME", "TMPDIR"].map(|name| (name.into(), temporary.into())));
     variables.extend([("TERM".into(), "dumb".into()), ("PYTHONPYCACHEPREFIX".into(), temporary.join(BYTECODE).into())]);
+    // Its daemon would be a job that the command leaves running.
+    variables.push(("GRADLE_OPTS".into(), "-Dorg.gradle.daemon=false".into()));
     if cfg!(target_os = "macos") {
         // Apple's `git` and `make` cache where their tools are. The shared cache must stay read-only, or it could redirect them.
         variables.push(("xcrun_db".into(), temporary.join("xcrun_db").into()));
@@ -24,14 +25,6 @@ pub fn scrubbed(settings: &SandboxSettings, temporary: &Path) -> Vec<(OsString, 
     variables.extend(toolchains::variables(settings.home.as_deref()));
     variables.extend(ours(&|name| settings.variables.iter().any(|wanted| wanted == name)));
     variables
-}
-
-/// Git's global config may hold credentials and is hidden, but a commit needs its author.
-pub fn git_identity(workspace: &Path) -> Vec<(String, String)> {
-    let output =
-        Command::new("git").args(["config", "--get-regexp", r"^user\.(name|email)$"]).current_dir(workspace).output();
-    let text = output.ok().and_then(|output| String::from_utf8(output.stdout).ok()).unwrap_or_default();
-    text.lines().filter_map(|line| line.split_once(' ')).map(|(key, value)| (key.into(), value.into())).collect()
 }
 
 pub fn of_git_settings(settings: &[(String, String)]) -> Vec<(String, String)> {

@@ -25,6 +25,8 @@ pub struct View {
     pub workspace: PathBuf,
     /// What is shown in place of a hidden path, where that is not just nothing.
     pub stand_ins: BTreeMap<PathBuf, PathBuf>,
+    /// The guarded paths whose folders may be renamed, since they would be guarded there too.
+    pub loose: Vec<PathBuf>,
     /// Catches all that is written to the workspace.
     pub layer: Option<Layer>,
     /// The folder that serves as `/tmp`, where a sandbox can offer that.
@@ -96,11 +98,20 @@ impl View {
         path.starts_with(&self.workspace) && path != self.workspace
     }
 
+    pub fn hidden_inside(&self) -> impl Iterator<Item = &PathBuf> {
+        self.rules
+            .iter()
+            .filter(|(path, access)| **access == Access::Hidden && self.is_inside(path))
+            .map(|(path, _)| path)
+    }
+
     /// The rules, and one for each folder above a protected path. As mount points, those can't be renamed.
     #[cfg(target_os = "linux")]
     pub fn with_anchors(&self) -> BTreeMap<PathBuf, Access> {
         let mut rules = self.rules.clone();
-        for (path, _) in self.rules.iter().filter(|(_, access)| **access < Access::Write) {
+        for (path, _) in
+            self.rules.iter().filter(|(path, access)| **access < Access::Write && !self.loose.contains(path))
+        {
             let above = path.ancestors().filter(|folder| self.access(folder) == Access::Write);
             rules.extend(above.map(|folder| (folder.into(), Access::Write)));
         }
@@ -113,7 +124,7 @@ impl View {
     }
 
     /// Makes readable those of `paths` that are hidden.
-    fn open(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
+    pub fn open(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
         for given in paths {
             let (given, Ok(real)) = (given.as_ref(), given.as_ref().canonicalize()) else { continue };
             if given.is_absolute() && given != real && self.access(given) == Access::Hidden {

@@ -100,12 +100,14 @@ impl Job for Scripts<'_> {
             let printed = reading::call(run, SHELL, json!({"command": asked}))?.result.content.clone();
             return Ok(Verdict::Proved(printing(&asked, printed)));
         }
-        let Ran { passed, output: printed, changes, .. } = try_script(run, script)?;
+        let Ran { passed, output: printed, changes, is_void, remarks, .. } = try_script(run, script)?;
         let failed = |cause: String| Ok(Verdict::Failed(Fault { attempt: script.clone(), cause }));
         // A command that reports a fault of the project has done its job.
         let is_report = self.is_for_output && !output::failed_tests(&printed).is_empty();
         let stage = changes.filter(|stage| passed && !stage.is_empty());
-        if (!passed || output::is_script_fault(&printed)) && !is_report {
+        if is_void {
+            return failed("the script leaves a job running in the background".into());
+        } else if (!passed || output::is_script_fault(&printed)) && !is_report {
             return failed(format!("the script fails:\n{}", output::excerpt(&printed)));
         } else if stage.is_none() && (self.is_for_output || !self.request.is_change && !printed.trim().is_empty()) {
             let shown = run.ledger.entries.last().map(|entry| entry.result.content.clone()).unwrap_or_default();
@@ -120,7 +122,7 @@ impl Job for Scripts<'_> {
                 Ok(examined) => examined,
                 Err(fault) => return failed(format!("{fault:#}")),
             };
-        let mut report = vec![format!("Ran: {script}")];
+        let mut report = [vec![format!("Ran: {script}")], remarks].concat();
         if proposal.stage.can_be_tried() && proposal.stage.files().iter().any(|file| languages::is_code(&file.path)) {
             let grade = self.evidence.proof.grade(run, self.request, &proposal.stage, &[])?;
             if let Some(failure) = &grade.failure {

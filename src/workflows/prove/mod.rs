@@ -10,15 +10,15 @@ use super::request::Request;
 use crate::agent::calls;
 use crate::agent::halt::HandBack;
 use crate::agent::run::Run;
+use crate::config::Allow;
 use crate::index::Role;
 use crate::languages::{self, output};
-use crate::policy::Verdict;
 use crate::protocol::tool_names::SHELL;
 use crate::protocol::{Call, Event, How, Status, ToolResult};
 use crate::stage::Stage;
-use crate::tools::{Data, Ran, Trial};
+use crate::tools::{Action, Data, Ran, Trial};
 use crate::units::{brief, count};
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -87,25 +87,33 @@ impl Grade {
 
 /// Runs a command on a stage, as the policy allows. Gives what came of it, or else the result that says why it did not run.
 pub fn try_out(run: &mut Run, trial: Trial) -> Result<Result<Ran, ToolResult>> {
-    let call = Call { name: SHELL.into(), arguments: json!({"command": trial.command, "trial": true}) };
-    let entry = calls::run_action(run, &call, trial.prepare(run.environment()))?;
+    run_trial(run, &trial.command.clone(), trial.prepare(run.environment()))
+}
+
+fn run_trial(run: &mut Run, command: &str, action: Action) -> Result<Result<Ran, ToolResult>> {
+    let call = Call { name: SHELL.into(), arguments: json!({"command": command, "trial": true}) };
+    let entry = calls::run_action(run, &call, action)?;
     Ok(match std::mem::take(&mut entry.data) {
-        Data::Ran(ran) => Ok(*ran),
+        Data::Ran(ran) if ran.ended => Ok(*ran),
+        Data::Ran(ran) => Ok(Ran { output: entry.result.content.clone(), ..*ran }),
         _ => Err(entry.result.clone()),
     })
 }
 
-/// Runs the user's `--check`, which needs no approval. It runs what the model wrote, so it is confined.
+/// Runs the user's `--check`, which needs no approval unless a rule asks for it. It runs what the model wrote, so it is confined.
 pub fn run_check(run: &mut Run, command: &str, stage: &Stage) -> Result<Ran> {
-    let question = format!("Run `{command}`, with no sandbox around it?");
-    if run.environment().sandbox.is_missing() && run.bench.policy.ask(&question) != Verdict::Approved {
-        let next = "install bubblewrap, or pass --sandbox off";
-        return Err(HandBack::new("the check could not be run", "a sandbox for it", next).into());
-    }
-    let result = (Trial::test(command, stage).prepare(run.environment()).run)(run.stop)?;
-    run.meter.check_running("")?;
-    let Data::Ran(ran) = result.data else { bail!("the command gave no result") };
-    let ran = Ran { output: if ran.ended { ran.output } else { result.text }, ..*ran };
+    let action = Action { needs: Allow::Read, ..Trial::test(command, stage).prepare(run.environment()) };
+    let ran = match run_trial(run, command, action)? {
+        Ok(ran) => ran,
+        Err(result) => {
+            let next = if run.environment().sandbox.is_missing() {
+                "install bubblewrap, or pass --sandbox off"
+            } else {
+                "change the check, or the rule"
+            };
+            return Err(HandBack::new(format!("the check could not be run: {}", result.content), "", next).into());
+        }
+    };
     let detail = if ran.passed { String::new() } else { output::excerpt(&ran.output) };
     run.emit(Event::Check { name: command.into(), passed: ran.passed, detail })?;
     Ok(ran)

@@ -55,7 +55,7 @@ fn the_evidence_is_the_start_of_the_decision_and_of_the_first_candidate() {
 
 #[test]
 fn a_failure_is_fed_back_and_what_never_passes_is_handed_back_on_one_screen() {
-    let mut rig = repair(&["x", "2 * x"]);
+    let mut rig = repair(&[&["x"; 7][..], &["2 * x"]].concat());
     rig.run(TASK).assert_says("passes now");
     assert!(rig.was_shown("+    return x\n") && rig.was_shown("an earlier attempt, and `python3 check.py` fails"));
 
@@ -68,6 +68,28 @@ fn a_failure_is_fed_back_and_what_never_passes_is_handed_back_on_one_screen() {
             && !ending.answer.contains("trial")
     );
     assert!(rig.scratch.read("m.py") == CODE && rig.scratch.read("check.py") == CHECK);
+}
+
+#[test]
+fn a_short_patch_is_tried_wherever_its_old_line_stands() {
+    let code = "def a(x, twice):\n    if twice:\n        return int(x, 10)\n    return int(x, 10)\n";
+    let check = "import m\nassert m.a('0xf', 1) == m.a('0xf', 0)\n";
+    let rig = Rig::changing("fix", &[("m.py", code), ("check.py", check)]).answering("command", &["python3 check.py"]);
+    let mut rig = rig.writing(
+        PATCH,
+        "diff",
+        &["-return int(x, 10)\n+return int(x, 10)", "-return int(x, 10)\n+return int(x, 0)"],
+    );
+    rig.run("python3 check.py fails.").assert_says("passes now");
+    assert_eq!(rig.scratch.read("m.py"), code.replace("10", "0"));
+}
+
+#[test]
+fn a_file_that_a_failing_command_only_compiles_is_the_one_to_mend() {
+    let files = [("m.h", "int one(void);\n"), ("m.c", "#include \"m.h\"\nlong one(void) { return 1; }\n")];
+    let rig = Rig::changing("fix", &files).answering("command", &["cc -fsyntax-only m.c"]);
+    let mut rig = rig.writing(MEND, "c", &["int one(void) { return 1; }"]);
+    rig.run("`cc -fsyntax-only m.c` fails.").assert_says("Changed m.c.");
 }
 
 #[test]
@@ -206,7 +228,8 @@ fn code_and_its_documentation_change_together() {
     let mut rig = rig.answering(TARGETS, &["m.py, README.md"]);
     rig.run("Add half(x) to m.py, and document it in README.md like double.").assert_says("Changed README.md, m.py.");
     assert!(
-        rig.was_shown("+def half(x)") && rig.scratch.read("README.md").replace("\n## half\n\nHalves.\n", "") == readme
+        rig.was_shown("in m.py:\n```python\n\n\ndef half(x)")
+            && rig.scratch.read("README.md").replace("\n## half\n\nHalves.\n", "") == readme
     );
 }
 

@@ -4,19 +4,20 @@ use super::*;
 use crate::config::SandboxName;
 use std::process::Command;
 
-fn outside(rig: &Rig, script: &str) -> String {
+pub fn outside(rig: &Rig, script: &str) -> String {
     let output = Command::new("bash").args(["-c", script]).current_dir(rig.scratch.path("")).output().unwrap();
     assert!(output.status.success(), "{script}");
     String::from_utf8_lossy(&output.stdout).into()
 }
 
-const GIT: &str = "git -c user.name=t -c user.email=t@example.com";
-const LISTING: &str = "find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cat {} ';' | sort";
+pub const GIT: &str = "git -c user.name=t -c user.email=t@example.com";
+pub const LISTING: &str = "find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cat {} ';' | sort";
 
-fn repositories(commands: &[&str]) -> [Rig; 3] {
+pub fn repositories(commands: &[&str]) -> [Rig; 3] {
     let files = [(".gitignore", "data/\n"), ("data/db.sqlite", "rows"), ("a", "1\n"), ("d/e/f", "2\n"), ("g/h", "3\n")];
     let rig = || {
-        let rig = Rig::new(&files, commands.iter().map(|command| shell(command)).chain([answer("Done.")]));
+        let rig =
+            Rig::with_context(100_000, &files, commands.iter().map(|command| shell(command)).chain([answer("Done.")]));
         outside(&rig, &format!("ln -s a link && git init -q && git add . && {GIT} commit -qm first"));
         rig
     };
@@ -70,7 +71,7 @@ fn a_commit_is_undone_whole_or_once_the_user_has_built_on_it_not_at_all() {
         rig.run("Do it.");
         outside(&rig, &format!("{GIT} commit -q --allow-empty -m third"));
         assert_eq!(Vec::from_iter(rig.undo().refused), [".git"]);
-        assert_eq!(outside(&rig, "git fsck && git log --format=%s"), "third\nsecond\nfirst\n");
+        assert_eq!(outside(&rig, "git fsck && git log --format=%s; cat a"), "third\nsecond\nfirst\n2\n");
     }
 }
 
@@ -118,4 +119,20 @@ fn a_refusal_by_the_sandbox_names_it() {
     let mut rig = Rig::new(&[], [shell("python3 -c 'import socket; socket.socket(socket.AF_UNIX)'"), answer("No.")]);
     rig.run("Do it.");
     assert!(rig.has_seen("the sandbox may be the cause"));
+}
+
+#[test]
+fn a_tracked_file_is_found_although_it_is_ignored_and_what_was_not_searched_is_named() {
+    let calls = [
+        call("grep", json!({"pattern": "rows"})),
+        call("find_files", json!({"pattern": "kept"})),
+        call("search_passages", json!({"question": "rows"})),
+        call("grep", json!({"pattern": "zebra"})),
+    ];
+    let files = [(".gitignore", "data/\n*.log\n"), ("data/kept.txt", "rows\n"), ("a.log", "zebra\n")];
+    let mut rig = Rig::new(&files, calls.into_iter().chain([answer("Done."), answer("Done.")]));
+    outside(&rig, "git init -q && git add -f data");
+    let results: Vec<String> = rig.run("Look.").results().map(|result| result.content.clone()).collect();
+    assert!(results[..3].iter().all(|result| result.matches("data/kept.txt").count() == 1), "{results:?}");
+    assert!(results[3].contains("only searched when path names it: a.log"), "{results:?}");
 }

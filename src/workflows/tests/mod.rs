@@ -1,5 +1,6 @@
 //! The logic of the loop and the workflows, with a scripted model.
 
+mod as_in_a_shell;
 mod calls;
 mod changes;
 mod chores;
@@ -11,6 +12,7 @@ mod memory;
 mod planning;
 mod questions;
 mod resuming;
+mod secrets;
 
 use super::solve;
 use crate::agent::{Agent, Limits, LongTerm, Opened, Session, Settings, Task, Workbench, prompt, replay};
@@ -152,6 +154,7 @@ const ACTION: &str = "Which action";
 const PART: &str = "Copy its heading";
 const ANSWER: &str = "Answer briefly";
 const MEND: &str = "what is wrong in that code";
+const PATCH: &str = "a short diff";
 const CHANGE: &str = "Write it again";
 const ADD: &str = "Write only";
 const COMPOSE: &str = "Write all that";
@@ -222,7 +225,9 @@ impl Rig {
 
     fn undo(&self) -> crate::undo::Undone {
         let workspace = &self.agent.bench.toolbox.environment.workspace;
-        crate::undo::undo(&Sessions(self.scratch.path("../sessions")), None, workspace, false).unwrap().unwrap()
+        crate::undo::undo(&Sessions(self.scratch.path("../sessions")), None, workspace, Default::default())
+            .unwrap()
+            .unwrap()
     }
 
     fn answering(self, question: &'static str, answers: &[&str]) -> Self {

@@ -88,7 +88,7 @@ fn steps_that_write_see_each_other_and_make_one_diff() {
     let mut rig = rig.writing(COMPOSE, "", &["one", "two"]);
     let ending = rig.run("1. Put one in a.txt.\n2. Put two in b.txt.");
     ending.assert_says("Created a.txt, b.txt.");
-    assert!(rig.scratch.read("b.txt") == "two\n" && rig.was_shown("+one"));
+    assert!(rig.scratch.read("b.txt") == "two\n" && rig.was_shown("a.txt:\n```\none"));
     assert_eq!(ending.count(|event| matches!(event, Event::Preview { .. })), 1);
 }
 
