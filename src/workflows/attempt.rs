@@ -47,7 +47,7 @@ pub trait Job {
     type Candidate: PartialEq;
     type Made;
 
-    /// How many sound candidates must agree, at least.
+    /// How many sound candidates must agree, at least. With none, many results are right, and any sound one will do.
     fn votes(&self) -> usize;
 
     /// The candidates of that round, counted from zero, with one for each vote. `None` when nothing is left to try.
@@ -133,6 +133,9 @@ impl<J: Job> Tally<J> {
             let total: usize = self.sound.iter().map(|(_, votes)| votes).sum();
             let most = self.sound.iter().map(|(_, votes)| *votes).max().unwrap_or(0);
             let leaders: Vec<usize> = (0..self.sound.len()).filter(|index| self.sound[*index].1 == most).collect();
+            if let Some(first) = leaders.first().filter(|_| job.votes() == 0) {
+                return Ok(Some(self.sound.swap_remove(*first).0));
+            }
             // After a second round, half of the votes are enough.
             if let [leader] = leaders[..]
                 && most >= job.votes()

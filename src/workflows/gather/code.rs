@@ -6,6 +6,7 @@ use crate::code::relevance::{Clues, Ranked, rank};
 use crate::code::{self, Part, Source, failing};
 use crate::index::Role;
 use crate::languages::{self, Project, output};
+use crate::protocol::How;
 use crate::stage::Stage;
 use crate::tables::Kind;
 use crate::tools::{Passage, Trial};
@@ -194,6 +195,8 @@ pub fn after_change(run: &Run, request: &Request, first: &Evidence, stage: &Stag
     );
     evidence.places.rotate_left(known);
     evidence.passages.push(closing);
+    evidence.new_files =
+        stage.files().into_iter().filter(|file| file.how == How::Created).map(|file| file.path).collect();
     evidence.failure = Some(failure.clone());
     evidence
 }

@@ -46,6 +46,8 @@ pub struct Evidence {
     /// The run that the task complains of.
     pub failure: Option<Failure>,
     pub proof: Proof,
+    /// The files that the change so far has created.
+    pub new_files: Vec<String>,
     /// The words that have been searched for beside the task's.
     pub keywords: String,
 }

@@ -156,7 +156,9 @@ fn write(
     signatures: &str,
     way_out: &str,
 ) -> Result<Vec<Example>> {
-    let example = r"(?:new |await )?[A-Za-z_(][\w.:&<>]{0,40}[({][^\n]{0,100} -> [^\n]{1,60}";
+    // Where the model may not say "None.", it must not begin a call with that and go on in prose.
+    let callee = r"(?:[A-MO-Za-z_(]|N[a-np-zA-Z]|No[a-mo-z])[A-Za-z0-9_.:&<>]{0,40}";
+    let example = format!(r"(?:new |await )?{callee}[({{][^\n]{{0,100}} -> [^\n]{{1,60}}");
     let form = Form::Pattern(format!(r"{way_out}{example}(?:\n{example}){{0,2}}"));
     let text = format!("{signatures}\n{}", aside::request(&request.text));
     let reply = aside::ask(run, Aside::new("example", text, form, 250))?.unwrap_or_default();

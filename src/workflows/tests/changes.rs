@@ -216,6 +216,14 @@ fn a_new_function_that_fails_all_of_the_model_s_examples_is_not_done_and_an_unex
 }
 
 #[test]
+fn new_code_that_can_be_written_in_many_ways_needs_no_majority() {
+    let bodies = ["x +", "x / 2", "x * 0.5", "x - x / 2"].map(|body| format!("def half(x):\n    return {body}"));
+    let mut rig = adding(&[("m.py", CODE)], "None.", &bodies.each_ref().map(String::as_str));
+    rig.run("Add half(x) to m.py.").assert_says("Changed m.py.");
+    assert!(rig.scratch.read("m.py").ends_with("return x / 2\n"));
+}
+
+#[test]
 fn code_and_its_documentation_change_together() {
     let readme: String =
         (0..80).map(|n| format!("## Part {n}\n\nIt has nothing to do with the rest of the text.\n\n")).collect();

@@ -121,12 +121,18 @@ pub fn places(
     Ok(chosen)
 }
 
-/// The places that may change. A test may not, unless the task is about tests or there is nothing else.
+/// The places that may change. A test may not, unless it is new, the task is about tests, or there is nothing else.
 pub fn changeable<'e>(request: &Request, evidence: &'e Evidence) -> Vec<&'e Place> {
     let is_about_tests = evidence.failure.is_none() && request.text.to_lowercase().contains("test");
     let is_check = |place: &Place| place.source.role() == Role::Test || evidence.proof.runs(&place.source.path);
     let has_code = !evidence.places.iter().all(is_check);
-    evidence.places.iter().filter(|place| is_about_tests || !has_code || !is_check(place)).collect()
+    evidence
+        .places
+        .iter()
+        .filter(|place| {
+            is_about_tests || !has_code || !is_check(place) || evidence.new_files.contains(&place.source.path)
+        })
+        .collect()
 }
 
 /// The names that the failure says are not defined, and that no place has.

@@ -172,7 +172,7 @@ impl Job for Rounds<'_> {
 
     /// A fix that nothing exercises has only the model's word, so two of its replies must agree.
     fn votes(&self) -> usize {
-        1 + usize::from(self.earlier.first().unwrap_or(&self.line).writer.is_fault)
+        if self.earlier.first().unwrap_or(&self.line).writer.is_fault { 2 } else { 0 }
     }
 
     fn sample(&mut self, run: &mut Run, round: usize, faults: &[Fault]) -> Result<Option<Vec<Candidate>>> {
