@@ -39,13 +39,13 @@ fn config_names_each_values_source_and_shows_no_secret() {
     let place = Place::new();
     let user = "top_k = 5\nctx = 99\nmax_steps = 3\nendpoint = \"http://me:hunter2@gpu:8000/v1?key=hunter2\"\nendpoint_key = \"hunter2\"";
     place.write("../home/config.toml", user);
-    place.write(".sconce/config.toml", "max_steps = 7\nallow = \"all\"");
+    place.write(".sconce/config.toml", "max_steps = 2\nallow = \"all\"");
     let output = finish(place.command(&["--seed", "4", "config", "--json"]).env("SCONCE_CTX", "512"));
     let settings = output.json_lines();
     for (key, value, source) in [
         ("seed", "4", "--seed"),
         ("ctx", "512", "SCONCE_CTX"),
-        ("max_steps", "7", "work/.sconce/config.toml"),
+        ("max_steps", "2", "work/.sconce/config.toml"),
         ("top_k", "5", "home/config.toml"),
         ("allow", "read", "default"),
         ("endpoint", "http://gpu:8000/v1", "home/config.toml"),

@@ -17,6 +17,7 @@ use anyhow::Result;
 const AN_ERROR: &str = "error";
 /// One example of the model's own is as likely to be wrong as the change.
 const VOTES_TO_REJECT: usize = 2;
+const ORDINARY: &str = "Show with three typical calls what it is for.";
 
 #[derive(Clone)]
 pub struct Example {
@@ -42,7 +43,11 @@ impl Example {
     /// Whether it shows by itself that the task is not done, if it is not met.
     fn is_decisive(&self, seen: &Seen) -> bool {
         let still_crashes = matches!((&self.before, seen), (Seen::Crash(_), Seen::Crash(_)));
-        *seen != Seen::Nothing && (self.is_stated || self.has_stated_input && still_crashes)
+        *seen != Seen::Nothing && (self.is_stated || self.was_met() || self.has_stated_input && still_crashes)
+    }
+
+    fn was_met(&self) -> bool {
+        self.is_met_by(&self.before)
     }
 
     fn failure(&self, seen: &Seen) -> Failure {
@@ -76,7 +81,10 @@ pub fn grade(
     if proof.examples.is_none()
         && let Some((path, signatures)) = subject(run, stage, symbols)
     {
-        proof.examples = Some(write(run, request, proof, &path, &signatures, r"None\.|")?);
+        let mut examples = write(run, &request.text, proof, &path, &signatures, r"None\.|")?;
+        // One that is met already has taken a bug report's wrong value, or shows nothing.
+        examples.retain(|example| !example.was_met());
+        proof.examples = Some(examples);
     }
     let examples = proof.examples.clone().unwrap_or_default();
     let mut doubts = Vec::new();
@@ -85,6 +93,7 @@ pub fn grade(
         let seen = probe(run, proof, stage, path, call)?;
         let origin = if *is_stated { "as the task says" } else { "as the model's own example expects" };
         let fault = match &seen {
+            _ if example.is_met_by(&seen) && example.was_met() => continue,
             _ if example.is_met_by(&seen) => {
                 grade.exercised.push(format!("`{call}` gives {expected}, {origin}"));
                 continue;
@@ -120,10 +129,16 @@ pub fn reproduce(
     symbols: &[String],
 ) -> Result<Option<Failure>> {
     let Some(signatures) = signatures(source, symbols).filter(|_| proof.examples.is_none()) else { return Ok(None) };
-    let mut examples = write(run, request, proof, &source.path, &signatures, "")?;
+    let mut examples = write(run, &request.text, proof, &source.path, &signatures, "")?;
     // What the model expects for an input of its own says nothing about the reported fault.
-    examples.retain(|example| example.has_stated_input);
+    examples.retain(|example| example.has_stated_input && !example.was_met());
     let failure = examples.iter().find(|own| own.is_decisive(&own.before)).map(|own| own.failure(&own.before));
+    if failure.is_some() {
+        // Among many candidates, one will meet a single example by breaking all else. So what works has to go on working.
+        let ordinary = write(run, ORDINARY, proof, &source.path, &signatures, "")?;
+        examples
+            .extend(ordinary.into_iter().filter(|own| own.was_met() && !values::has_input(&own.call, &request.text)));
+    }
     proof.examples = Some(examples);
     Ok(failure)
 }
@@ -146,11 +161,11 @@ fn signatures(source: &Source, symbols: &[String]) -> Option<String> {
     Some(wanted.take(2).map(signature).collect::<String>()).filter(|signatures| !signatures.is_empty())
 }
 
-/// The examples that are not met before the change. One that is has taken a bug report's wrong value, or shows nothing.
+/// The model's examples for `task`, each with what it gives before the change.
 /// `way_out` is the start of a pattern for what the model may say instead.
 fn write(
     run: &mut Run,
-    request: &Request,
+    task: &str,
     proof: &mut Proof,
     path: &str,
     signatures: &str,
@@ -158,16 +173,20 @@ fn write(
 ) -> Result<Vec<Example>> {
     // Where the model may not say "None.", it must not begin a call with that and go on in prose.
     let callee = r"(?:[A-MO-Za-z_(]|N[a-np-zA-Z]|No[a-mo-z])[A-Za-z0-9_.:&<>]{0,40}";
-    let example = format!(r"(?:new |await )?{callee}[({{][^\n]{{0,100}} -> [^\n]{{1,60}}");
+    let value =
+        r#""(?:[^"\n\\]|\\.){0,60}"|'(?:[^'\n\\]|\\.){0,60}'|[^\s"']{1,40}|[\w:!]{0,20}[(\[{][^\n]{0,60}[)\]}]"#;
+    let example = format!(r"(?:new |await )?{callee}[({{](?:[^\n-]|-[^>\n]){{0,100}} -> (?:{value})");
     let form = Form::Pattern(format!(r"{way_out}{example}(?:\n{example}){{0,2}}"));
-    let text = format!("{signatures}\n{}", aside::request(&request.text));
+    let text = format!("{signatures}\n{}", aside::request(task));
     let reply = aside::ask(run, Aside::new("example", text, form, 250))?.unwrap_or_default();
     let mut examples: Vec<Example> = Vec::new();
     for (call, expected) in reply.lines().filter_map(|line| line.rsplit_once(" -> ")) {
         let (call, expected) = (call.trim_matches(['`', ' ', ';']), expected.trim_matches(['`', ' ']));
-        if examples.iter().all(|known| known.call != call) && (expected == AN_ERROR || values::is_literal(expected)) {
-            let has_stated_input = values::has_input(call, &request.text);
-            let is_stated = has_stated_input && values::has_value(expected, &request.text);
+        if examples.iter().all(|known| known.call != call || known.was_met())
+            && (expected == AN_ERROR || values::is_literal(expected))
+        {
+            let has_stated_input = values::has_input(call, task);
+            let is_stated = has_stated_input && values::has_value(expected, task);
             let before = probe(run, proof, &unchanged(run), path, call)?;
             let example = Example {
                 path: path.into(),
@@ -177,7 +196,7 @@ fn write(
                 has_stated_input,
                 before,
             };
-            examples.extend((!example.is_met_by(&example.before)).then_some(example));
+            examples.push(example);
         }
     }
     Ok(examples)

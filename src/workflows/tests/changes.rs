@@ -170,6 +170,16 @@ fn an_example_of_the_task_s_own_must_be_met_and_one_that_expects_the_fault_is_dr
 }
 
 #[test]
+fn a_fix_that_meets_the_task_s_example_by_breaking_what_worked_is_not_done() {
+    let fix = |body: &str| {
+        let rig = Rig::changing("fix", &[("m.py", CODE)]).answering("example", &["double(3) -> 6", "double(0) -> 0"]);
+        rig.writing(MEND, "python", &[&format!("def double(x):\n    return {body}")]).run("double(3) has to give 6.")
+    };
+    fix("x + x").assert_says("Tested: `double(3)` gives 6, as the task says.\n");
+    fix("6").assert_handed_back("expected 0, but got 6");
+}
+
+#[test]
 fn a_crash_on_the_task_s_input_has_to_go() {
     let code = "def last(text):\n    return text[len(text)]\n";
     let fix = |body: &str| {

@@ -21,6 +21,7 @@ const PATCH_SAMPLES: usize = 11;
 const ADDITION_SAMPLES: usize = 7;
 const SLIP_TIME: Duration = Duration::from_secs(10);
 const SLIP_PLACES: usize = 5;
+const LEADING_LINES: usize = 2;
 const MOST_SLIPS: usize = 120;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +40,7 @@ enum Move {
 
 use Move::{Again, Elsewhere, Mend, Patch, Slips};
 const WITH_A_FAILING_CHECK: &[Move] =
-    &[Elsewhere, Patch, Slips, Again, Patch, Elsewhere, Patch, Patch, Elsewhere, Patch, Mend];
+    &[Elsewhere, Slips, Patch, Again, Patch, Elsewhere, Patch, Patch, Elsewhere, Patch, Mend];
 const WITHOUT_ONE: &[Move] = &[Elsewhere, Mend, Again, Elsewhere, Mend];
 const AFTER_A_STEP_FORWARD: &[Move] = &[Elsewhere, Patch, Patch];
 
@@ -118,13 +119,22 @@ impl<'a> Line<'a> {
     }
 
     fn slips(&self, run: &Run) -> Vec<Candidate> {
-        let is_running = self.writer.evidence.failure.as_ref().is_some_and(|own| !output::is_broken(&own.output));
-        let suspects = self.suspects();
+        let failure = self.writer.evidence.failure.as_ref().filter(|own| !output::is_broken(&own.output));
+        let (Some(failure), suspects) = (failure, self.suspects()) else { return Vec::new() };
         let (likeliest, others) = suspects.split_at(suspects.len().min(1));
-        let places = likeliest.iter().copied().chain(&self.places).chain(others.iter().copied());
-        let places = places.take(if is_running { SLIP_PLACES } else { 0 });
-        let slips = places.flat_map(|place| code::mutants(&place.source, &place.lines).map(move |text| (place, text)));
-        let drafts = slips.take(MOST_SLIPS).map(|(place, text)| Draft::default().with(run, &place.source, &text));
+        let places = likeliest.iter().copied().chain(&self.places).chain(others.iter().copied()).take(SLIP_PLACES);
+        // The lines that lead up to a crash come first.
+        let before_a_crash = places.clone().filter_map(|place| {
+            let frames = output::places(&failure.output, std::slice::from_ref(&place.source.path));
+            let (_, line) = frames.into_iter().find(|(_, line)| place.lines.contains(line))?;
+            Some((place, line.saturating_sub(LEADING_LINES).max(place.lines.start)..line + 1))
+        });
+        let spans = before_a_crash.chain(places.map(|place| (place, place.lines.clone())));
+        let mutants = |(place, lines): (&'_ Place, _)| {
+            Vec::from_iter(code::mutants(&place.source, &lines).map(|text| (place.source.clone(), text)))
+        };
+        let slips = spans.flat_map(mutants);
+        let drafts = slips.take(MOST_SLIPS).map(|(source, text)| Draft::default().with(run, &source, &text));
         drafts.flatten().map(Ok).collect()
     }
 }
