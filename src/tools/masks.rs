@@ -264,7 +264,14 @@ impl Held {
             _ => String::new(),
         };
         let header = text.lines().take(if is_table { TITLE_ROWS } else { 0 }).find_map(Header::of);
-        let cells = header.iter().flat_map(|header| text.lines().filter_map(|line| header.secrets_in(line))).flatten();
+        // A quoted cell may hold line ends.
+        let mut is_quoted = false;
+        let rows = text.split(|letter: char| {
+            is_quoted ^= letter == '"';
+            letter == '\n' && !is_quoted
+        });
+        let rows: Vec<&str> = rows.chain(text.lines()).take_while(|_| header.is_some()).collect();
+        let cells = header.iter().flat_map(|header| rows.iter().filter_map(|line| header.secrets_in(line))).flatten();
         let named = secrets::by_name(&text).map(|named| (named.name, named.value));
         let settings = named.chain(secrets::by_form(&text).into_iter().map(|span| ("", span)));
         Ok(Self {
