@@ -22,6 +22,8 @@ const ADDITION_SAMPLES: usize = 7;
 const SLIP_TIME: Duration = Duration::from_secs(10);
 const SLIP_PLACES: usize = 5;
 const LEADING_LINES: usize = 2;
+/// So many are tried even where a slow compiler takes them past their time.
+const LEAST_SLIPS: usize = 12;
 const MOST_SLIPS: usize = 120;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,6 +68,7 @@ pub struct Rounds<'a> {
     progress: Option<(Draft, Failure)>,
     /// Set while slips are tried.
     slips_until: Option<Instant>,
+    slips_tried: usize,
     pub proof: Proof,
     /// Whether the model made up a figure that would have to be computed.
     pub has_guessed: bool,
@@ -144,7 +147,7 @@ impl<'a> Rounds<'a> {
         let moves = if writer.evidence.failure.is_some() { WITH_A_FAILING_CHECK } else { WITHOUT_ONE };
         let proof = writer.evidence.proof.clone();
         let line = Line { files, adds, ..Line::new(writer, moves) };
-        Self { line, earlier: Vec::new(), progress: None, slips_until: None, proof, has_guessed: false }
+        Self { line, earlier: Vec::new(), progress: None, slips_until: None, slips_tried: 0, proof, has_guessed: false }
     }
 
     /// Goes on from a step forward if there was one, and back to an earlier line when one is used up.
@@ -216,7 +219,8 @@ impl Job for Rounds<'_> {
     }
 
     fn run(&mut self, run: &mut Run, candidate: &Candidate) -> Result<Verdict<Graded>> {
-        if self.slips_until.is_some_and(|end| Instant::now() > end) {
+        self.slips_tried += usize::from(self.slips_until.is_some());
+        if self.slips_tried > LEAST_SLIPS && self.slips_until.is_some_and(|end| Instant::now() > end) {
             return Ok(Verdict::Dropped);
         }
         let draft = match candidate {
