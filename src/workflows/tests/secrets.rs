@@ -7,7 +7,7 @@ const SETTINGS: &str = "dev:\n  password: kiwifruit\n  host: one\nprod:\n  passw
 const FILES: [(&str, &str); 5] = [
     ("config/database.yml", SETTINGS),
     ("terraform.tfvars", "region = \"north\"\ndb_password = \"mango#Tango9\"\n"),
-    ("users.csv", "Staff\nuser,Password,desk\nann,papaya,4\nbo,\"fig,and9date\",5\n"),
+    ("users.csv", "Staff\nuser,Password,desk\n\"cy\nlee\",olive,6\nann,papaya,4\nbo,\"fig,and9date\",5\n"),
     ("app.py", "import os\npassword = os.environ['DB_PASSWORD']\nAPI_KEY = 'a8Guava3kLq0z'\n"),
     ("show.py", "print(open('terraform.tf' + 'vars').read().split('\"')[3])\n"),
 ];
