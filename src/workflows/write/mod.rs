@@ -39,9 +39,6 @@ pub fn write(run: &mut Run, request: &Request, evidence: &mut Evidence, action: 
     });
     if from_data && evidence.failure.is_none() && !files.iter().any(languages::is_code) {
         return Ok(Outcome::NeedsMore(Action::Query));
-    } else if action == Action::Create && files.is_empty() && evidence.failure.is_none() {
-        // The model can name no new file to write, so the files are what the task works on.
-        return Ok(Outcome::NeedsMore(Action::Script));
     }
     let is_fault = action == Action::Fix || evidence.failure.is_some();
     let adds = !is_fault && plan::adds(run, request, evidence, &files)?;

@@ -42,19 +42,9 @@ pub fn files(run: &mut Run, request: &Request, evidence: &Evidence, creates: boo
         aside::ask(run, evidence.question(run, request, "List the paths of all the files to write.", form, 120))?;
     let reply = reply.unwrap_or_default();
     let listed = reply.trim_start_matches("Files: ").split(", ").map(|name| name.trim_start_matches("./"));
-    let listed: Vec<&str> = listed.filter(|name| !name.is_empty() && !name.ends_with(['/', '.'])).collect();
+    let listed = listed.filter(|name| !name.is_empty() && !name.ends_with(['/', '.']));
     named.retain(|name| !request.named.files.contains(name));
-    // Files that exist, and that the model has not seen, are the task's material, and only a script can read those.
-    let is_unseen = |name: &&str| {
-        reading::path_of(run, name).exists() && !evidence.places.iter().any(|place| place.source.path == *name)
-    };
-    if named.is_empty()
-        && listed.first().is_some_and(is_unseen)
-        && !request.named.files.iter().any(|own| own == listed[0])
-    {
-        return Ok(Vec::new());
-    }
-    for name in listed.into_iter().filter(|name| !reading::path_of(run, name).exists()) {
+    for name in listed.filter(|name| !reading::path_of(run, name).exists()) {
         if !named.iter().any(|known| Path::new(known).ends_with(name) || Path::new(name).ends_with(known)) {
             named.push(name.into());
         }
