@@ -18,7 +18,8 @@ pub fn tracked_but_ignored(start: &Path) -> Vec<PathBuf> {
     let stamps = [".git/index", ".gitignore"].map(|name| Stamp::of(&root.join(name)));
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     if known.get(root).is_none_or(|(then, _)| *then != stamps) {
-        known.insert(root.into(), (stamps, list(root)));
+        let names = ls_files(root, &["--cached", "--ignored", "--exclude-standard"]);
+        known.insert(root.into(), (stamps, names.iter().map(|name| root.join(name)).collect()));
     }
     let inside = known[root].1.iter().filter(|path| path.starts_with(start) && *path != start);
     // A walk follows a link that it is given as a start.
@@ -33,13 +34,13 @@ pub fn tracked_but_ignored(start: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Listing them runs no hook and no filter.
-fn list(root: &Path) -> Vec<PathBuf> {
+/// The names that `git ls-files` gives in `folder` for these arguments. It runs no hook and no filter.
+pub fn ls_files(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Vec<PathBuf> {
     let mut git = Command::new("git");
-    git.args(["-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
-    let listing = git.current_dir(root).stdin(Stdio::null()).output().map_or(Vec::new(), |output| output.stdout);
+    git.args(["--literal-pathspecs", "-c", "core.fsmonitor=false", "ls-files", "-z"]).args(arguments);
+    let listing = git.current_dir(folder).stdin(Stdio::null()).output().map_or(Vec::new(), |output| output.stdout);
     let names = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty());
-    let mut paths: Vec<_> = names.map(|name| root.join(OsStr::from_bytes(name))).collect();
+    let mut paths: Vec<PathBuf> = names.map(|name| OsStr::from_bytes(name).into()).collect();
     paths.dedup();
     paths
 }

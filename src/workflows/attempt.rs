@@ -133,7 +133,9 @@ impl<J: Job> Tally<J> {
             let total: usize = self.sound.iter().map(|(_, votes)| votes).sum();
             let most = self.sound.iter().map(|(_, votes)| *votes).max().unwrap_or(0);
             let leaders: Vec<usize> = (0..self.sound.len()).filter(|index| self.sound[*index].1 == most).collect();
-            if let Some(first) = leaders.first().filter(|_| job.votes() == 0) {
+            if job.votes() == 0
+                && let Some(first) = leaders.first()
+            {
                 return Ok(Some(self.sound.swap_remove(*first).0));
             }
             // After a second round, half of the votes are enough.

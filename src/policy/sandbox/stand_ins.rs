@@ -4,12 +4,11 @@
 //! index does. A secret that only vanished would be committed as deleted.
 
 use super::view::{Access, View};
+use crate::policy::tracked::ls_files;
 use anyhow::Result;
-use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 /// The rest of a larger stand-in is a hole.
 const FILLED_BYTES: u64 = 1 << 20;
@@ -61,14 +60,5 @@ fn tracked(workspace: &Path, paths: &[PathBuf]) -> Vec<PathBuf> {
     if paths.is_empty() {
         return Vec::new();
     }
-    let mut git = Command::new("git");
-    git.args(["--literal-pathspecs", "-c", "core.fsmonitor=false", "ls-files", "-z", "--"]).args(paths);
-    let listing = git.current_dir(workspace).stdin(Stdio::null()).output().map_or(Vec::new(), |output| output.stdout);
-    let mut names: Vec<PathBuf> = listing
-        .split(|byte| *byte == 0)
-        .filter(|name| !name.is_empty())
-        .map(|name| OsStr::from_bytes(name).into())
-        .collect();
-    names.dedup();
-    names
+    ls_files(workspace, &[&["--".into()], paths].concat())
 }
