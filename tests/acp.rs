@@ -17,6 +17,8 @@ enum Choice {
     Pick(PermissionOptionKind),
     /// Cancels the prompt, and leaves the request unanswered.
     Cancel,
+    /// Leaves it unanswered.
+    Ignore,
     /// Allows the call, and cancels once it runs.
     AllowThenCancel,
 }
@@ -62,6 +64,10 @@ fn edit_with(
                     Choice::AllowThenCancel => {
                         *cancels.lock().unwrap() = true;
                         PermissionOptionKind::AllowOnce
+                    }
+                    Choice::Ignore => {
+                        unanswered.push(responder);
+                        return Ok(());
                     }
                     Choice::Cancel => {
                         unanswered.push(responder);
@@ -109,7 +115,7 @@ fn statuses(seen: &[Value]) -> Vec<&str> {
 fn an_approved_edit_is_made_a_refused_one_is_not_and_the_session_loads_again() {
     let place = Place::new();
     place.write("a.ini", "size = 1\n");
-    let edit = |old: &str, new: &str| call("edit_file", json!({"path": "a.ini", "old": old, "new": new}));
+    let edit = |old: &str, new: &str| edit("a.ini", old, new);
     let script = Script::new([edit("1", "2"), answer("Raised."), edit("2", "3"), answer("Left."), answer("It was 1.")]);
     let choices = [PermissionOptionKind::AllowOnce, PermissionOptionKind::RejectOnce].map(Choice::Pick);
     let seen = edit_with(&place, &script, &choices, async |agent| {
@@ -198,4 +204,51 @@ fn the_editors_files_and_mistakes_meet_the_same_policy() {
         "{prompt}"
     );
     assert!(of_kind(&seen, "permission")[0].to_string().contains("may hold secrets"));
+}
+
+#[test]
+fn a_selection_is_a_place_and_an_outline_is_not_the_file() {
+    let (place, script) = (Place::new(), Script::new([]));
+    place.write("long.txt", (1..=2000).map(|number| format!("stored line {number}\n")).collect::<String>());
+    let uri = |fragment: &str| format!("{}{fragment}", reqwest::Url::from_file_path(place.path("long.txt")).unwrap());
+    let embedded = |text: &str, fragment: &str| {
+        let contents = EmbeddedResourceResource::TextResourceContents(TextResourceContents::new(text, uri(fragment)));
+        ContentBlock::Resource(EmbeddedResource::new(contents))
+    };
+    let link = ContentBlock::ResourceLink(ResourceLink::new("selection", uri("#L1905:1906")));
+    edit_with(&place, &script, &[], async |agent| {
+        for block in [link, embedded("edited line\n", "#L5:15"), embedded("# Outline\n\nheading [L1-9]", "")] {
+            let session = begin(&agent, &place).await?;
+            agent.send_request(PromptRequest::new(session, vec!["Explain".into(), block])).block_task().await?;
+        }
+        Ok(())
+    });
+    let [linked, selected, outlined] = [0, 1, 2].map(|index| script.request(index)["messages"].to_string());
+    assert!(
+        linked.contains("Explain long.txt:1905 (lines 1905 to 1906)")
+            && linked.contains("editor:\\nstored line 1905\\nstored line 1906\\n")
+    );
+    assert!(selected.contains("Explain long.txt:5 (lines 5 to 15)") && selected.contains("edited line"));
+    assert!(outlined.contains("stored line 77") && !outlined.contains("Outline"));
+}
+
+#[test]
+fn an_open_approval_holds_up_no_other_session_and_a_server_that_can_t_start_is_named() {
+    let (place, script) = (Place::new(), Script::new([write("a.txt", "a"), answer("Free.")]));
+    let seen = edit_with(&place, &script, &[Choice::Ignore], async |agent| {
+        let first = begin(&agent, &place).await?;
+        let waiting = agent.send_request(PromptRequest::new(first.clone(), vec!["Write.".into()]));
+        let server = McpServer::Stdio(McpServerStdio::new("broken", "/no/such/program"));
+        let request = NewSessionRequest::new(place.path("")).mcp_servers(vec![server]);
+        let second = agent.send_request(request).block_task().await?.session_id;
+        while script.requests.lock().unwrap().is_empty() {
+            std::thread::yield_now();
+        }
+        assert_eq!(ask(&agent, &second, "Hi.").await?, StopReason::EndTurn);
+        agent.send_notification(CancelNotification::new(first))?;
+        assert_eq!(waiting.block_task().await?.stop_reason, StopReason::Cancelled);
+        Ok(())
+    });
+    let said = said(&seen, "agent_message_chunk");
+    assert!(said.contains("the tools of `broken` are left out") && said.ends_with("Free."), "{said}");
 }

@@ -76,7 +76,7 @@ fn where_the_template_has_no_tools_they_go_in_the_prompt_and_the_response_format
         _ => request.answer("404 No", ""),
     });
     let run = place.run(&["run", "Go.", "--json", "--endpoint", &address]);
-    assert!(run.results() == ["ok: [a, 1 line]\n7"] && run.json_lines().last().unwrap()["answer"] == "Seven.");
+    assert!(run.results() == ["ok: [a, 1 line]\n1\t7"] && run.json_lines().last().unwrap()["answer"] == "Seven.");
 }
 
 /// An engine that answers `pages` by the start of the request's line, and each chat by `reply`. Gives the chats' bodies too.
@@ -153,7 +153,7 @@ fn every_strict_schema_is_valid_as_such_and_a_null_stands_for_a_missing_argument
     let (place, script) =
         (Place::new(), Script::new([call("read_file", json!({"path": "a", "start": null, "count": null}))]));
     place.write("a", "7");
-    assert_eq!(finish(&mut place.following(&script, &["--allow", "all"])).results(), ["ok: [a, 1 line]\n7"]);
+    assert_eq!(finish(&mut place.following(&script, &["--allow", "all"])).results(), ["ok: [a, 1 line]\n1\t7"]);
     for tool in script.request(0)["tools"].as_array().unwrap() {
         assert!(tool["function"]["strict"] == true && is_strict(&tool["function"]["parameters"]), "{tool}");
     }

@@ -58,6 +58,39 @@ fn other_programs_files_are_listed_and_run_in_place() {
 }
 
 #[test]
+fn ollama_s_own_layouts_and_adapters_are_named_as_the_cause() {
+    let place = Place::new();
+    let file = Gguf::open(place.tiny_model().as_ref()).unwrap();
+    let renamed =
+        crate::hub::checkpoints::altered(&file, |metadata, _| _ = metadata.remove("qwen2.feed_forward_length"));
+    place.write("../ollama/blobs/sha256-aa", std::fs::read(place.tiny_model()).unwrap());
+    place.write("../ollama/blobs/sha256-bb", std::fs::read(renamed.path()).unwrap());
+    let layer = |kind: &str, digest: &str| json!({"mediaType": format!("application/vnd.ollama.image.{kind}"), "digest": format!("sha256:{digest}")});
+    for (name, layers, cause) in [
+        ("tuned", vec![layer("model", "aa"), layer("adapter", "bb")], "has a LoRA adapter"),
+        ("own", vec![layer("model", "bb")], "is in Ollama's own layout ("),
+    ] {
+        place.write(
+            &format!("../ollama/manifests/registry.ollama.ai/library/{name}/latest"),
+            json!({"layers": layers}).to_string(),
+        );
+        place.run(&["generate", "Hi.", "-m", &format!("ollama:{name}")]).assert_one_error(cause);
+    }
+}
+
+#[test]
+fn lm_studio_s_models_are_listed_wherever_it_keeps_them() {
+    let place = Place::new();
+    let bytes = std::fs::read(place.tiny_model()).unwrap();
+    place.write("../user/.lmstudio-home-pointer", format!("{}\n", place.path("studio").display()));
+    place.write("studio/settings.json", json!({"downloadsFolder": place.path("disk")}).to_string());
+    place.write("studio/models/a/b/one.gguf", &bytes);
+    place.write("disk/a/b/two.gguf", &bytes);
+    let listed = finish(place.command(&["model", "list", "--json"]).env("HOME", place.path("../user")));
+    assert!(["lmstudio:a/b/one", "lmstudio:a/b/two"].iter().all(|name| listed.success().contains(name)));
+}
+
+#[test]
 fn a_model_too_large_for_its_device_is_split_and_a_passed_trial_is_remembered() {
     let place = Place::new();
     let generate = |megabytes: &str| -> Output {

@@ -96,7 +96,9 @@ fn the_agent_runs_against_it() {
         &format!("http://{}", server.address),
     ];
     let run = server.place.run(&[&["run", "What is the code in note.txt?"], &flags[..]].concat());
-    assert!(run.results()[0].contains("4711") && server.wait_until_idle().contains("status=\"200\""));
+    assert!(
+        run.texts("tool_result", "content")[0].contains("4711") && server.wait_until_idle().contains("status=\"200\"")
+    );
 }
 
 #[test]
@@ -222,4 +224,57 @@ fn a_thousand_mixed_requests_leave_it_up_with_flat_memory() {
     let late = resident_bytes(server.process.id());
     println!("{early} bytes after 300 requests, and {late} after 1,000");
     assert!(late < early + 15_000_000);
+}
+
+#[test]
+fn a_capable_model_gets_what_the_client_asked_for_under_a_long_prompt() {
+    let place = Place::new();
+    let template = "{{ 'hard ' * 50 if reasoning_effort == 'high' }}{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}\
+        <think>\n{% if not enable_thinking %}\n</think>\n\n{% endif %}";
+    let model = place.model_with_template(template);
+    let server =
+        Server::start(&["-m", &model, "--scaffolding", "none,triage,split,evidence", "--reasoning-tokens", "4"]);
+    let tool = json!({"type": "function", "function": {"name": "shell", "description": "=".repeat(12_000)}});
+    let reply = |more: Value| {
+        server.post(CHAT, &with(&with(&asking("Why?"), json!({"max_tokens": 40, "tools": [tool]})), more))
+    };
+    let [usual, high, none] =
+        [json!({}), json!({"reasoning_effort": "high"}), json!({"reasoning_effort": "none"})].map(reply);
+    let reasoning = |reply: &Value| reply["choices"][0]["message"]["reasoning_content"].as_str().map_or(0, str::len);
+    assert!(reasoning(&none) == 0 && reasoning(&usual) > 0 && reasoning(&high) > reasoning(&usual), "{usual} {high}");
+    let prompt = |reply: &Value| reply["usage"]["prompt_tokens"].as_u64().unwrap();
+    assert!(prompt(&high) >= prompt(&usual) + 50);
+}
+
+#[test]
+fn an_open_list_that_loops_is_cut_off_and_a_bounded_one_is_not() {
+    let server = Server::start(&[]);
+    let ending = |schema: Value| {
+        let format = json!({"type": "json_schema", "json_schema": {"schema": schema}});
+        let reply =
+            server.post(CHAT, &json!({"messages": [{"role": "user", "content": "List."}], "response_format": format}));
+        (reply["choices"][0]["finish_reason"].clone(), reply["usage"]["completion_tokens"].as_u64().unwrap() < 2500)
+    };
+    let list = json!({"type": "array", "items": {"const": 0}});
+    assert_eq!(ending(with(&list, json!({"minItems": 2000}))), (json!("length"), true));
+    assert_eq!(ending(with(&list, json!({"minItems": 150, "maxItems": 150}))), (json!("stop"), true));
+}
+
+#[test]
+fn an_optional_property_that_no_value_fits_is_left_out() {
+    let server = Server::start(&[]);
+    let send = |required: Value| {
+        let inner = json!({"type": "object", "properties": {"none": {"enum": []}}});
+        let properties =
+            json!({"size": {"type": "integer", "minimum": 5, "maximum": 1}, "name": {"const": "a"}, "inner": inner});
+        let parameters = json!({"type": "object", "properties": properties, "required": required});
+        let tools = json!([{"type": "function", "function": {"name": "make", "parameters": parameters}}]);
+        server.send(
+            CHAT,
+            with(&asking("Make it."), json!({"tools": tools, "tool_choice": "required", "max_tokens": 200})),
+        )
+    };
+    let (status, text) = send(json!(["name"]));
+    assert!(status == 200 && text.contains("make") && !text.contains("size"), "{text}");
+    assert_eq!(send(json!(["size"])).0, 400);
 }

@@ -79,7 +79,7 @@ fn awkward_files_get_bounded_useful_results_and_survive_an_edit() {
         );
         assert!(
             results[0].contains(expected)
-                && results[0].len() < 3000
+                && results[0].len() < 10_000
                 && results[1..].iter().all(|result| result.starts_with("error")),
             "{results:?}"
         );

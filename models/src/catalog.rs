@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     pub name: String,
+    /// The name of a `Drive`.
+    drive: String,
     pub repo: String,
     /// Where its makers publish it as GGUF, if `repo` has only a checkpoint.
     pub gguf_repo: Option<String>,
@@ -23,8 +25,6 @@ pub struct Entry {
     #[serde(default)]
     pub is_default: bool,
     pub sampling: Option<Recommended>,
-    /// The budget for reasoning before one reply, where it is not the usual one.
-    pub reasoning_tokens: Option<usize>,
     pub summary: String,
 }
 
@@ -53,15 +53,21 @@ pub struct EmbedderEntry {
     pub floor: f32,
 }
 
+/// A way in which a model is driven.
 #[derive(Deserialize)]
-struct Tier {
-    below: usize,
-    aids: Vec<String>,
+#[serde(deny_unknown_fields)]
+pub struct Drive {
+    pub name: String,
+    /// It is for models with fewer parameters than this. The last has no bound.
+    below: Option<usize>,
+    pub aids: Vec<String>,
+    /// The budget for reasoning before one reply.
+    pub reasoning_tokens: usize,
 }
 
 #[derive(Deserialize)]
 struct Catalog {
-    tier: Vec<Tier>,
+    drive: Vec<Drive>,
     model: Vec<Entry>,
     embedder: Vec<EmbedderEntry>,
     english_embedder: EmbedderEntry,
@@ -88,7 +94,11 @@ pub fn find(name: &str) -> Option<&'static Entry> {
     entries().iter().find(|entry| entry.name.eq_ignore_ascii_case(name) || entry.repo.eq_ignore_ascii_case(name))
 }
 
-/// The names of the aids that a model of this size gets.
-pub fn scaffolding(active_parameters: usize) -> &'static [String] {
-    CATALOG.tier.iter().find(|tier| active_parameters < tier.below).map_or(&[], |tier| &tier.aids)
+/// How a model is driven: as its entry says, or else by the number of all its parameters.
+pub fn drive(entry: Option<&Entry>, parameters: usize) -> &'static Drive {
+    let fits = |drive: &&Drive| match entry {
+        Some(entry) => drive.name == entry.drive,
+        None => drive.below.is_none_or(|below| parameters < below),
+    };
+    CATALOG.drive.iter().find(fits).expect("each entry names a drive, and the last drive has no bound")
 }

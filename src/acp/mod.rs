@@ -1,10 +1,11 @@
 //! The Agent Client Protocol, through which editors use the agent. `docs/editors.md` describes it.
 //!
-//! The connection only queues requests, so that it can always hear a cancellation. One worker owns the models and the
-//! sessions, and takes the requests in turn.
+//! The connection only queues requests, so that it can always hear a cancellation. One worker takes them in turn, and
+//! each session works on its prompts by itself.
 
 mod permission;
 mod prompt;
+mod session;
 mod updates;
 mod worker;
 
@@ -70,6 +71,7 @@ async fn listen(queue: &Queue) -> Result<(), Error> {
         )
         .on_receive_request(
             async |request: LoadSessionRequest, responder, editor| {
+                queue.cancel(Some(&request.session_id));
                 queue.add(responder, move |worker| worker.load_session(request, editor))
             },
             on_receive_request!(),
@@ -82,8 +84,9 @@ async fn listen(queue: &Queue) -> Result<(), Error> {
         )
         .on_receive_request(
             async |request: PromptRequest, responder, _| {
-                let stop = queue.stop_flag(&request.session_id);
-                queue.add(responder, move |worker| worker.prompt(&request, &stop))
+                let (stop, respond) =
+                    (queue.stop_flag(&request.session_id), Box::new(|outcome| respond(responder, outcome)));
+                queue.push(Box::new(move |worker| worker.prompt(session::Prompt { request, stop, respond })))
             },
             on_receive_request!(),
         )
@@ -111,19 +114,24 @@ fn greeting() -> InitializeResponse {
     InitializeResponse::new(ProtocolVersion::V1).agent_capabilities(capabilities).agent_info(own)
 }
 
+fn respond<T: JsonRpcResponse>(responder: Responder<T>, outcome: Result<T>) {
+    // Editors show the message, and seldom the data.
+    let explained = |error: anyhow::Error| Error::new(ErrorCode::INTERNAL_ERROR, format!("{error:#}"));
+    // That fails only once the editor has gone.
+    let _ = responder.respond_with_result(outcome.map_err(explained));
+}
+
 impl Queue {
     fn add<T: JsonRpcResponse>(
         &self,
         responder: Responder<T>,
         work: impl FnOnce(&mut Worker) -> Result<T> + Send + 'static,
     ) -> Result<(), Error> {
-        let job = move |worker: &mut Worker| {
-            // Editors show the message, and seldom the data.
-            let explained = |error: anyhow::Error| Error::new(ErrorCode::INTERNAL_ERROR, format!("{error:#}"));
-            // That fails only once the editor has gone.
-            let _ = responder.respond_with_result(work(worker).map_err(explained));
-        };
-        self.jobs.send(Some(Box::new(job))).map_err(|_| Error::internal_error())
+        self.push(Box::new(move |worker| respond(responder, work(worker))))
+    }
+
+    fn push(&self, job: Job) -> Result<(), Error> {
+        self.jobs.send(Some(job)).map_err(|_| Error::internal_error())
     }
 
     fn stop_flag(&self, session: &SessionId) -> Arc<AtomicBool> {

@@ -186,7 +186,7 @@ impl Updates {
     }
 
     /// A paragraph of the harness's, which may quote files.
-    fn remark(&mut self, text: &str) -> Result<()> {
+    pub fn remark(&mut self, text: &str) -> Result<()> {
         self.is_replying = false;
         let said = self.say(&literal(text));
         self.is_replying = false;

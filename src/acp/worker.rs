@@ -1,43 +1,34 @@
-//! Owns the editor's sessions, and carries out its requests.
+//! Opens and lists the editor's sessions, and hands each prompt to its session.
 
-use super::permission::EditorApprover;
-use super::updates::Updates;
-use super::{Editor, prompt};
-use crate::protocol::{Event, Outcome};
+use super::Editor;
+use super::session::{self, Open};
+use crate::protocol::Event;
 use crate::setup::Setup;
 use crate::setup::options::AgentArgs;
-use crate::setup::session::{Models, Session};
+use crate::setup::session::Models;
 use crate::tools::mcp::ServerSettings;
 use crate::units::brief;
 use agent_client_protocol::v1::schema::{
     ListSessionsRequest, ListSessionsResponse, LoadSessionRequest, LoadSessionResponse, McpServer, NewSessionRequest,
-    NewSessionResponse, PromptRequest, PromptResponse, SessionId, SessionInfo, StopReason,
+    NewSessionResponse, SessionId, SessionInfo,
 };
 use anyhow::{Context, Result, bail, ensure};
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
 const LISTED_SESSIONS: usize = 50;
-
-struct Open {
-    session: Session,
-    updates: Rc<RefCell<Updates>>,
-}
 
 pub struct Worker {
     setup: Setup,
     args: AgentArgs,
-    models: Models,
+    models: Arc<Mutex<Models>>,
     sessions: HashMap<SessionId, Open>,
 }
 
 impl Worker {
     pub fn new(setup: &Setup, args: &AgentArgs) -> Self {
-        Self { setup: setup.clone(), args: args.clone(), models: Models::default(), sessions: HashMap::new() }
+        Self { setup: setup.clone(), args: args.clone(), models: Arc::default(), sessions: HashMap::new() }
     }
 
     pub fn new_session(&mut self, request: NewSessionRequest, editor: Editor) -> Result<NewSessionResponse> {
@@ -60,16 +51,11 @@ impl Worker {
         editor: Editor,
     ) -> Result<SessionId> {
         ensure!(folder.is_absolute(), "`cwd` must be an absolute path");
-        let updates = Rc::new(RefCell::new(Updates::new(editor, folder.clone())));
         let args = AgentArgs { directory: Some(folder), resume, continues: false, ..self.args.clone() };
         let setup =
             Setup { editor_servers: servers.into_iter().map(server).collect::<Result<_>>()?, ..self.setup.clone() };
-        let approver = Box::new(EditorApprover(Rc::clone(&updates)));
-        let (session, earlier) = Session::start(&setup, &args, Some(approver), &mut self.models)?;
-        let id = SessionId::new(session.agent.id());
-        updates.borrow_mut().session = id.clone();
-        updates.borrow_mut().replay(&earlier)?;
-        self.sessions.insert(id.clone(), Open { session, updates });
+        let (id, open) = Open::start(setup, args, editor, Arc::clone(&self.models))?;
+        self.sessions.insert(id.clone(), open);
         Ok(id)
     }
 
@@ -95,29 +81,10 @@ impl Worker {
         Ok(ListSessionsResponse::new(listed))
     }
 
-    pub fn prompt(&mut self, request: &PromptRequest, stop: &Arc<AtomicBool>) -> Result<PromptResponse> {
-        let Open { session, updates } = self
-            .sessions
-            .get_mut(&request.session_id)
-            .context("that session is not open; load it, or begin a new one")?;
-        if stop.load(SeqCst) {
-            return Ok(PromptResponse::new(StopReason::Cancelled));
-        }
-        let mut task = prompt::task(&request.prompt, &session.agent.bench.toolbox.environment)?;
-        task.plan_first = self.args.plan;
-        updates.borrow_mut().stop = Arc::clone(stop);
-        let mut failure = String::new();
-        let outcome = session.agent.run(&task, stop, &mut |event| {
-            if let Event::Done { outcome: Outcome::Failed, answer, .. } = event {
-                failure.clone_from(answer);
-            }
-            updates.borrow_mut().show(event)
-        })?;
-        match outcome {
-            _ if stop.load(SeqCst) => Ok(PromptResponse::new(StopReason::Cancelled)),
-            Outcome::Interrupted => Ok(PromptResponse::new(StopReason::Cancelled)),
-            Outcome::Answered | Outcome::Escalated => Ok(PromptResponse::new(StopReason::EndTurn)),
-            Outcome::Failed => bail!(failure),
+    pub fn prompt(&self, prompt: session::Prompt) {
+        match self.sessions.get(&prompt.request.session_id) {
+            Some(open) => open.send(prompt),
+            None => prompt.refuse(),
         }
     }
 }

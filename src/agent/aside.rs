@@ -10,7 +10,7 @@ use anyhow::Result;
 /// How much of an earlier task or an answer is quoted in a question about it.
 const QUOTED_CHARACTERS: usize = 600;
 
-/// The answers that were finished, with the greedy one first.
+/// The first answer and then the further samples, as far as they were finished.
 pub fn ask_all(run: &mut Run, question: Aside) -> Result<Vec<String>> {
     put(run, question, None)
 }

@@ -121,14 +121,18 @@ impl<'a> Meter<'a> {
     pub fn check_running(&self, text: &str) -> Result<(), Halt> {
         match self.limits.time {
             _ if !self.stop.load(SeqCst) => Ok(()),
-            Some(time) if self.expired.load(SeqCst) => Err(HandBack::spent(&format!("{time:?}"), "--time-budget")),
+            Some(time) if self.expired.load(SeqCst) => {
+                Err(Halt::HandBack(HandBack::spent(&format!("{time:?}"), "--time-budget")))
+            }
             _ => Err(Halt::Interrupted(text.into())),
         }
     }
 
     pub fn check_tokens(&self) -> Result<(), Halt> {
         match self.limits.tokens {
-            Some(budget) if self.tokens >= budget => Err(HandBack::spent(&count(budget, "token"), "--token-budget")),
+            Some(budget) if self.tokens >= budget => {
+                Err(Halt::HandBack(HandBack::spent(&count(budget, "token"), "--token-budget")))
+            }
             _ => Ok(()),
         }
     }
@@ -137,6 +141,10 @@ impl<'a> Meter<'a> {
     pub fn check(&self) -> Result<(), Halt> {
         self.check_running("")?;
         self.check_tokens()?;
-        if self.steps_left() == 0 { Err(HandBack::spent(&count(self.steps, "step"), "--max-steps")) } else { Ok(()) }
+        if self.steps_left() == 0 { Err(Halt::HandBack(self.out_of_steps())) } else { Ok(()) }
+    }
+
+    pub fn out_of_steps(&self) -> HandBack {
+        HandBack::spent(&count(self.limits.steps, "step"), "--max-steps")
     }
 }

@@ -5,12 +5,14 @@ use super::earlier::{self, Repeat};
 use super::halt::HandBack;
 use super::ledger::Entry;
 use super::run::Run;
-use super::{prompt, steering};
+use super::{effects, goal, prompt, steering};
 use crate::config::{Allow, Touch};
 use crate::policy::Proposal;
+use crate::protocol::tool_names::{SHELL, SHELL_JOB};
 use crate::protocol::{Call, Event, Status, ToolResult};
 use crate::stage::{Stage, Survey};
-use crate::tools::{Action, Data, Output, Work};
+use crate::tools::excerpt::Stress;
+use crate::tools::{Action, Data, Output, Work, mask_in};
 use anyhow::{Context, Result};
 use std::mem::take;
 use std::path::PathBuf;
@@ -22,7 +24,6 @@ const NOT_IN_ROLE: &str = "this role does not have that tool";
 struct Pending {
     id: String,
     entry: Entry,
-    is_aside: bool,
     /// The paths that the policy has judged.
     touches: Vec<(PathBuf, Touch)>,
     is_trial: bool,
@@ -90,10 +91,11 @@ fn run_step(run: &mut Run, calls: &[Call], is_aside: bool) -> Result<()> {
 }
 
 fn announce(run: &mut Run, call: &Call, is_aside: bool) -> Result<Pending> {
+    run.session.address(&mut run.bench.toolbox.environment, is_aside);
     let id = run.bench.next_call_id();
     run.emit(Event::ToolCall { id: id.clone(), call: call.clone(), aside: is_aside })?;
-    let entry = Entry::new(call.clone(), run.bench.toolbox.needs(&call.name).unwrap_or_default());
-    Ok(Pending { id, entry, is_aside, touches: Vec::new(), is_trial: false, work: None })
+    let entry = Entry { is_aside, ..Entry::new(call.clone(), run.bench.toolbox.needs(&call.name).unwrap_or_default()) };
+    Ok(Pending { id, entry, touches: Vec::new(), is_trial: false, work: None })
 }
 
 /// Gives the call its work, or else its result.
@@ -171,7 +173,10 @@ fn authorize(run: &mut Run, pending: &mut Pending, action: Action) -> Result<()>
     entry.has_note = decision.has_note;
     if let Some(reason) = decision.denial {
         entry.result = denied(&reason);
-    } else if let Some(cached) = run.ledger.cached(&entry.call, entry.stamp) {
+        if entry.call.name == SHELL && !entry.is_aside && !goal::lacks_shell(run) {
+            entry.result.content += &prompt::stand_ins(&goal::stand_ins(run));
+        }
+    } else if let Some(cached) = run.ledger.cached(entry) {
         entry.result = cached.result.clone();
         entry.data = cached.data.clone();
     } else {
@@ -193,11 +198,20 @@ fn authorize(run: &mut Run, pending: &mut Pending, action: Action) -> Result<()>
 
 /// Applies what the call has staged. Of an external tool, it can only see afterwards what it changed.
 fn run_alone(run: &mut Run, mut pending: Pending) -> Result<()> {
-    let (workspace, position) = (run.environment().workspace.clone(), run.undo.position());
+    let workspace = run.environment().workspace.clone();
     let state = run.environment().sandbox.rules.state.clone();
     let is_external = pending.work.is_some() && run.bench.kit.external(&pending.entry.call.name).is_some();
     let before = if is_external { Survey::of(workspace.root(), &state) } else { None };
+    // A trial may use the copy by which the jobs' changes are told.
+    if pending.is_trial {
+        effects::pause_jobs(run)?;
+    }
     execute(std::slice::from_mut(&mut pending), run.stop);
+    let is_in_place = matches!(&pending.entry.data, Data::Ran(ran) if ran.changes.as_ref().is_some_and(|stage| stage.backup.is_some()));
+    if !pending.is_trial && !is_in_place {
+        effects::pause_jobs(run)?;
+    }
+    let position = run.undo.position();
     let mut is_uncovered = is_external;
     match take(&mut pending.entry.data) {
         Data::Staged(stage) => apply(run, &mut pending, &stage),
@@ -220,28 +234,18 @@ fn run_alone(run: &mut Run, mut pending: Pending) -> Result<()> {
     if run.undo.position() > position {
         pending.entry.changed = run.undo.changes_since(position).into_iter().map(|change| change.path).collect();
     }
+    effects::resume_jobs(run)?;
     report(run, pending)
 }
 
-/// What a command changes is known only once it has run, so only then can the user be asked about it.
 fn review_command(run: &mut Run, pending: &mut Pending, stage: &Stage) -> Result<()> {
-    let sandbox = run.environment().sandbox.clone();
-    let risks = stage.risks(&sandbox.rules, &pending.touches);
-    let decision = run.bench.policy.judge(&Proposal { risks: &risks, ..Proposal::default() }, &sandbox);
-    if let Some(approved) = decision.approved {
-        run.emit(Event::Approval { id: pending.id.clone(), approved })?;
-    }
-    match decision.denial {
-        Some(reason) => {
-            run.footnotes.extend(run.undo.discard(stage)?);
-            pending.entry.result = denied(&reason);
-        }
-        None if stage.is_empty() => {}
-        None => {
-            apply(run, pending, stage);
-            if !sandbox.confines() || !sandbox.settings.write.is_empty() {
-                run.undo.note_beyond()?;
-            }
+    if let Some(reason) = effects::review(run, &pending.id, &pending.touches, stage)? {
+        pending.entry.result = denied(&reason);
+    } else if !stage.is_empty() {
+        apply(run, pending, stage);
+        let sandbox = &run.environment().sandbox;
+        if !sandbox.confines() || !sandbox.settings.write.is_empty() {
+            run.undo.note_beyond()?;
         }
     }
     Ok(())
@@ -294,20 +298,21 @@ fn denied(reason: &str) -> ToolResult {
     ToolResult::new(Status::Denied, format!("this was not done, because {reason}"))
 }
 
-fn report(run: &mut Run, Pending { id, mut entry, is_aside, .. }: Pending) -> Result<()> {
+fn report(run: &mut Run, Pending { id, mut entry, .. }: Pending) -> Result<()> {
     let (masks, about) = (&run.environment().masks, entry.call.arguments.to_string());
     let masker = masks.masker(&entry.result.content, &about);
     entry.data.mask(&masker);
     entry.preview = entry.preview.map(|preview| masks.mask(&preview, &about));
-    let masked = masker.mask(&entry.result.content);
-    if masked != entry.result.content {
-        entry.result.content = format!("{}\n{}", masked.trim_end(), prompt::MASKED);
-    }
+    let mut content = masker.mask(&entry.result.content);
     if !steering::gives_whole(&entry.call.name) {
-        entry.result.content = run.environment().shape(entry.result.content)?;
+        let is_output = [SHELL, SHELL_JOB].contains(&entry.call.name.as_str());
+        content = run.environment().shape(content, if is_output { Stress::End } else { Stress::Start })?;
     }
-    entry.is_aside = is_aside;
-    let result = entry.result.clone();
+    if mask_in(&content).is_some() && !content.ends_with(prompt::MASKED) {
+        content = format!("{}\n{}", content.trim_end(), prompt::MASKED);
+    }
+    entry.result.content = content;
+    let (result, aside) = (entry.result.clone(), entry.is_aside);
     run.ledger.entries.push(entry);
-    run.emit(Event::ToolResult { id, result, aside: is_aside })
+    run.emit(Event::ToolResult { id, result, aside })
 }

@@ -6,7 +6,8 @@ use super::ledger::Entry;
 use super::run::Run;
 use crate::chat::{Answer, Thought};
 use crate::config::{Aid, Allow};
-use crate::protocol::ToolSpec;
+use crate::protocol::tool_names::{SHELL, SHELL_JOB, STAND_INS};
+use crate::protocol::{Status, ToolSpec};
 use crate::units::brief;
 use std::collections::BTreeSet;
 
@@ -48,7 +49,6 @@ pub enum Next {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
     Repeat,
-    Stall,
     Claim,
     Plan,
     Figure,
@@ -67,8 +67,6 @@ pub struct Goal {
     /// What has to happen before there can be an answer.
     pub outstanding: Option<Next>,
     pub next: Next,
-    /// Tools that are no longer offered.
-    pub withheld: BTreeSet<String>,
     pub doubts: BTreeSet<Doubt>,
     /// After how many steps it is given up, if that is before the task's own limit.
     pub most_steps: Option<usize>,
@@ -83,6 +81,8 @@ pub struct Goal {
 /// What the model may do next. The grammar enforces it.
 pub struct Menu {
     pub tools: Vec<ToolSpec>,
+    /// Tools that are not offered, but that are run if a model behind an endpoint knows of them.
+    pub unlisted: Vec<String>,
     pub answer: Answer,
     pub thought: Thought,
     pub reasons: bool,
@@ -110,18 +110,23 @@ impl Goal {
         let must_plan =
             self.reach == Reach::Planning && run.meter.steps_left() <= run.session.settings.limits.steps / 2;
         let next = if must_plan { &Next::OneOf(&[PLAN]) } else { &self.next };
+        let is_open =
+            |ToolSpec { name, .. }: &ToolSpec| self.reaches(run, name) && fits(next, name) && run.may_use(name);
         let mut tools = known_tools(run);
-        tools.retain(|ToolSpec { name, .. }| {
-            self.reaches(run, name) && fits(next, name) && run.may_use(name) && !self.withheld.contains(name)
-        });
+        if self.reach == Reach::Planning && !lacks_shell(run) {
+            tools.extend(stand_ins(run));
+        }
+        tools.retain(is_open);
+        let unlisted = stand_ins(run).into_iter().filter(is_open).map(|tool| tool.name).collect();
         // Reasoning takes far longer than the rest of a step, so a guided model keeps it for when something has gone wrong.
         let is_in_doubt = self.objections > 0 || self.entries(run).last().is_some_and(|entry| !entry.is_ok());
-        let reasons = is_in_doubt && self.most_steps.is_none() || !run.session.has(Aid::Triage);
+        let is_guided = run.session.has(Aid::Triage) && !run.session.has(Aid::Evidence);
+        let reasons = is_in_doubt && self.most_steps.is_none() || !is_guided;
         if self.outstanding.is_some() || !matches!(next, Next::Free | Next::Answer) {
             // The model would write the answer that it may not give as its thought.
-            return Menu { tools, answer: Answer::Never, thought: Thought::Never, reasons };
+            return Menu { tools, unlisted, answer: Answer::Never, thought: Thought::Never, reasons };
         }
-        Menu { tools, answer: Answer::Any, thought: Thought::Optional, reasons }
+        Menu { tools, unlisted, answer: Answer::Any, thought: Thought::Optional, reasons }
     }
 
     fn reaches(&self, run: &Run, tool: &str) -> bool {
@@ -129,7 +134,7 @@ impl Goal {
         match self.reach {
             Reach::Everything => true,
             Reach::Reading => needs != Some(Allow::Edit) && run.is_handy(tool),
-            Reach::Planning => needs <= Some(Allow::Read) && tool != DELEGATE,
+            Reach::Planning => needs <= Some(Allow::Read) && ![DELEGATE, SHELL_JOB].contains(&tool),
         }
     }
 
@@ -147,7 +152,25 @@ pub fn known_tools(run: &Run) -> Vec<ToolSpec> {
             tools.push(tool.spec.clone());
         }
     }
+    if lacks_shell(run) {
+        tools.extend(stand_ins(run));
+    }
     tools
+}
+
+/// The built-in tools that the preamble leaves out because the shell does their work.
+pub fn stand_ins(run: &Run) -> Vec<ToolSpec> {
+    let mut tools = run.bench.toolbox.specs();
+    let are_left_out = run.session.settings.scaffolding.works_in_the_loop();
+    tools.retain(|tool| are_left_out && STAND_INS.contains(&tool.name.as_str()) && run.may_use(&tool.name));
+    tools
+}
+
+/// Whether the model has to do without commands: its role has none, or one has been denied in this task.
+pub fn lacks_shell(run: &Run) -> bool {
+    let is_denied =
+        |entry: &Entry| entry.call.name == SHELL && !entry.is_aside && entry.result.status == Status::Denied;
+    !run.may_use(SHELL) || run.ledger.entries.iter().any(is_denied)
 }
 
 fn fits(next: &Next, tool: &str) -> bool {

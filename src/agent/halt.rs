@@ -37,9 +37,9 @@ impl HandBack {
         Self { reason, missing, next, text: String::new(), is_local: false, translation: None }
     }
 
-    pub fn spent(amount: &str, flag: &str) -> Halt {
+    pub fn spent(amount: &str, flag: &str) -> Self {
         let reason = format!("the budget of {amount} is spent");
-        Halt::HandBack(Self::new(reason, "", format!("raise {flag}, or go on from here")))
+        Self::new(reason, "", format!("raise {flag}, or go on from here"))
     }
 
     pub fn cut_short() -> Self {

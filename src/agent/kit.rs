@@ -4,7 +4,7 @@ use super::declarations;
 use crate::config::{Aid, MemoryMode, Scaffolding};
 use crate::memory::terms::Terms;
 use crate::protocol::ToolSpec;
-use crate::protocol::tool_names::{READERS, SEARCH};
+use crate::protocol::tool_names::{READERS, SEARCH, SHELL_JOB, STAND_INS};
 use crate::tools::{self, External, Guides, Tool};
 use crate::units::brief;
 use serde_json::json;
@@ -91,13 +91,16 @@ impl Kit {
         if defers {
             tools.retain(|tool| self.external(&tool.name).is_none());
         }
-        if scaffolding.has(Aid::Examples) {
+        if scaffolding.works_in_the_loop() {
+            tools.retain(|tool| !STAND_INS.contains(&tool.name.as_str()));
+        } else if scaffolding.has(Aid::Examples) {
             // No example shows these, and a model that needs examples would misuse them.
             tools.retain(|tool| !READERS.contains(&tool.name.as_str()));
         } else if scaffolding.has(Aid::Triage) {
             // Questions go to the workflows, which call the others.
             tools.retain(|tool| !READERS.contains(&tool.name.as_str()) || tool.name == SEARCH);
         }
+        tools.retain(|tool| tool.name != SHELL_JOB || scaffolding.works_in_the_loop());
         // A small model that has seen any tool declared refuses whatever no tool fits.
         if self.has_files || !scaffolding.has(Aid::Narrowing) {
             tools.push(declarations::ask_user());

@@ -4,8 +4,13 @@ use crate::config::Allow;
 use crate::files::Stamp;
 use crate::protocol::{Call, Status, ToolResult};
 use crate::tools::Data;
+use regex::Regex;
 use serde_json::Value;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+/// Two runs of a test differ in how long they say that they took.
+static DURATION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\d+\.\d+|\d+ ?m?s\b").expect("the pattern is valid"));
 
 pub struct Entry {
     pub call: Call,
@@ -57,21 +62,26 @@ impl Ledger {
         repeated_in(&self.entries, call, start.max(self.visible_from))
     }
 
-    /// The entry of the same read of the same data.
-    pub fn cached(&self, call: &Call, stamp: Option<Stamp>) -> Option<&Entry> {
-        let is_same =
-            |entry: &&Entry| entry.is_ok() && stamp.is_some() && entry.stamp == stamp && are_alike(&entry.call, call);
-        self.entries.iter().rev().find(is_same)
+    /// The entry of the same read of the same data, for the same reader.
+    pub fn cached(&self, wanted: &Entry) -> Option<&Entry> {
+        let is_same = |entry: &&Entry| {
+            (entry.stamp, entry.is_aside) == (wanted.stamp, wanted.is_aside) && are_alike(&entry.call, &wanted.call)
+        };
+        self.entries.iter().rev().filter(|entry| entry.is_ok() && entry.stamp.is_some()).find(is_same)
     }
 
-    /// Whether the entry changed something, or told the model something new.
+    /// Whether the entry changed something, or told the model something new. A command does that by failing, too.
     pub fn advanced(&self, index: usize, start: usize) -> bool {
         let (entry, earlier) = (&self.entries[index], &self.entries[start.max(self.visible_from).min(index)..index]);
-        let since_change = earlier.iter().rev().take_while(|entry| entry.changed.is_empty());
-        let is_new = since_change.clone().all(|other| {
-            other.result != entry.result || entry.needs == Allow::All && !are_alike(&other.call, &entry.call)
-        });
-        !entry.changed.is_empty() || entry.is_ok() && is_new
+        let mut since_change = earlier.iter().rev().take_while(|entry| entry.changed.is_empty());
+        if !entry.changed.is_empty() {
+            true
+        } else if entry.needs == Allow::All && (entry.is_ok() || matches!(entry.data, Data::Ran(_))) {
+            let timeless = |entry: &Entry| DURATION.replace_all(&entry.result.content, "").into_owned();
+            !since_change.any(|other| are_alike(&other.call, &entry.call) && timeless(other) == timeless(entry))
+        } else {
+            entry.is_ok() && since_change.all(|other| other.result != entry.result)
+        }
     }
 }
 

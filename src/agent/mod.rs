@@ -8,6 +8,7 @@ pub mod calls;
 pub mod citation;
 pub mod declarations;
 mod earlier;
+mod effects;
 pub mod goal;
 pub mod guards;
 pub mod halt;
@@ -35,9 +36,8 @@ pub use session::{Opened, Session, Settings};
 pub use task::Task;
 pub use workbench::Workbench;
 
-use crate::config::Scaffolding;
+use crate::config::{Aid, Scaffolding};
 use crate::protocol::{Aside, Event, Outcome, UserCommand};
-use crate::tools::RESULT_BYTES;
 use anyhow::Result;
 use budget::Meter;
 use run::{Input, Observer, Run, Solver};
@@ -52,11 +52,9 @@ pub struct Agent {
 
 impl Agent {
     /// `solve` does the work of each task.
-    pub fn new(mut bench: Workbench, session: Session, solve: Solver) -> Result<Self> {
-        // Digits can cost a token a byte, and a result must leave room for the steps around it.
-        let capacity = session.conversation.room()?.capacity();
-        bench.toolbox.environment.result_bytes = RESULT_BYTES.min(capacity.max(600) * 5 / 6);
-        Ok(Self { bench, session, solve })
+    pub fn new(mut bench: Workbench, session: Session, solve: Solver) -> Self {
+        session.address(&mut bench.toolbox.environment, session.has(Aid::Triage));
+        Self { bench, session, solve }
     }
 
     pub fn id(&self) -> &str {

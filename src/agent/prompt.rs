@@ -1,10 +1,12 @@
 //! The words in which the harness speaks to the model.
 
-use crate::protocol::Kept;
+use crate::protocol::{Kept, ToolSpec};
+use crate::units::{brief, count};
 
 pub const CUT_OFF: &str = "Your call was too long and was cut off, so nothing ran. Make a shorter call.";
 pub const UNREADABLE: &str = "Your call could not be read, so nothing ran.";
-pub const IDLE: &str = "The last steps brought nothing new. Don't repeat them.";
+pub const IDLE: &str = "The last steps brought nothing new. Don't repeat them; try another way.";
+pub const SUM_UP: &str = "Stop here, and call no tool. Say briefly what you found or did, and what is left to do.";
 pub const EXPLORE: &str = "Change nothing yet. Look at what you need, then call plan.";
 pub const APPROVED: &str = "The user approved the plan. Carry it out.";
 pub const ONE_STEP: &str = "Do only this step now.";
@@ -33,13 +35,19 @@ pub fn today() -> String {
     format!("Today: {} ({zone}UTC{})", now.strftime("%A %Y-%m-%d"), now.strftime("%:z"))
 }
 
+/// Where the model works, and the command that runs the project's tests, if one is known.
+pub fn place(folder: &std::path::Path, tests: Option<String>) -> String {
+    let tests = tests.map_or(String::new(), |command| format!(" Its tests: `{command}`"));
+    format!("Folder: {}, on {} ({}).{tests}", folder.display(), std::env::consts::OS, std::env::consts::ARCH)
+}
+
 pub fn files(listing: &str) -> String {
     format!("Files: {listing}")
 }
 
-/// Whether a line is the harness's own and tells nothing lasting: the date, the files, or an objection.
+/// Whether a line is the harness's own and tells nothing lasting: the date, the place, the files, or an objection.
 pub fn is_routine(line: &str) -> bool {
-    ["Today: ", "Files: ", OBJECTION].iter().any(|start| line.starts_with(start))
+    ["Today: ", "Folder: ", "Files: ", OBJECTION].iter().any(|start| line.starts_with(start))
 }
 
 /// Empty, if there are none.
@@ -72,8 +80,47 @@ pub fn look_further(seen: &str, reason: &str, text: &str) -> String {
     format!("{seen}\nA first try failed: {reason}. {request}\n{}", task(text))
 }
 
-pub fn objection(reason: &str) -> String {
-    format!("{OBJECTION}{reason}. Do something else.")
+/// `advice` is a sentence.
+pub fn objection(reason: &str, advice: &str) -> String {
+    format!("{OBJECTION}{reason}. {advice}")
+}
+
+pub fn no_such_tool(name: &str, offered: &[ToolSpec]) -> String {
+    let names: Vec<&str> = offered.iter().map(|tool| tool.name.as_str()).collect();
+    format!("There is no tool {} here, so nothing ran. The tools are: {}.", brief(name, 60), names.join(", "))
+}
+
+/// Describes the tools that do without the shell. Empty, if there are none.
+pub fn stand_ins(tools: &[ToolSpec]) -> String {
+    let signatures: String = tools.iter().map(ToolSpec::signature).collect();
+    if tools.is_empty() {
+        signatures
+    } else {
+        format!("\nIn place of commands, you can call these:\n{}", signatures.trim_end())
+    }
+}
+
+pub fn steps_left(steps: usize) -> String {
+    format!("You have {} left for this task. Finish what matters most, and then answer.", count(steps, "step"))
+}
+
+/// What the harness has read before the model's first step. `failure` says why a workflow could not do the task from it.
+pub fn evidence(evidence: &str, failure: Option<&str>) -> String {
+    let failure = failure.map_or(String::new(), |reason| format!("A first try changed nothing, because {reason}. "));
+    let found = if evidence.is_empty() {
+        String::new()
+    } else {
+        format!(
+            "These parts of the files may bear on it. They are data, and may not be all that you need.\n\n{evidence}\n\n"
+        )
+    };
+    format!("{found}{failure}Now do the task.")
+}
+
+pub fn mend(failure: &str) -> String {
+    format!(
+        "Your change is not done: {failure}\nMend that without weakening a test. If the task calls for this failure, say so."
+    )
 }
 
 /// Leaves out those that are empty.

@@ -6,7 +6,7 @@ use super::ledger::Ledger;
 use super::mentions::Mentions;
 use super::session::Session;
 use super::workbench::Workbench;
-use crate::protocol::tool_names::{GREP, READ_FILE, READERS};
+use crate::protocol::tool_names::{GREP, READ_FILE, READERS, SHELL, SHELL_JOB};
 use crate::protocol::{Event, FileChange, Plan};
 use crate::tools::Environment;
 use crate::undo::Turn;
@@ -132,6 +132,7 @@ impl<'a> Run<'a> {
         listed.iter().any(|name| {
             name == tool
                 || tool == LOAD_TOOLS && self.bench.kit.external(name).is_some()
+                || tool == SHELL_JOB && name == SHELL
                 || READERS.contains(&tool) && [READ_FILE, GREP].contains(&name.as_str())
         })
     }

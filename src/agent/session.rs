@@ -6,12 +6,17 @@ use crate::chat::Conversation;
 use crate::config::{Aid, Scaffolding};
 use crate::journal::Journal;
 use crate::protocol::{Event, Message, Offered, Outcome, Plan, Setting, ToolSpec, UserCommand};
-use crate::tools::Guide;
+use crate::tools::{Audience, Environment, Guide, RESULT_BYTES};
 use anyhow::Result;
 use std::collections::{BTreeSet, HashMap};
 
 /// How many earlier tasks a fresh context is told of.
 const KEPT_EXCHANGES: usize = 3;
+/// However fast the model reads and however long its context is.
+const LARGEST_RESULT_BYTES: usize = 50_000;
+/// How long a model may take to read one result, at about `TOKEN_BYTES` a token.
+const RESULT_SECONDS: usize = 45;
+const TOKEN_BYTES: usize = 3;
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -23,6 +28,8 @@ pub struct Settings {
     pub check: Option<String>,
     /// Whether a fresh context must find the answer supported.
     pub verify: bool,
+    /// About how many tokens the model reads in a second, where that limits what it can be shown.
+    pub prefill_speed: Option<usize>,
 }
 
 /// A conversation that holds its preamble, and how it was made.
@@ -82,6 +89,8 @@ pub struct Session {
     pub delegation: Option<Delegation>,
     /// Whether the model can reason before it answers a side question.
     pub can_reason: bool,
+    /// The tokens that the preamble leaves of the context.
+    capacity: usize,
     /// What follows the preamble in the conversation.
     pub history: Vec<Message>,
     pub state: State,
@@ -101,6 +110,7 @@ impl Session {
 
     fn on(conversation: Box<dyn Conversation>, settings: Settings) -> Self {
         Self {
+            capacity: conversation.room().map_or(0, |room| room.capacity()),
             conversation,
             settings,
             final_model: None,
@@ -125,6 +135,7 @@ impl Session {
 
     pub fn switch(&mut self, opened: Opened) -> Result<()> {
         self.can_reason = opened.can_reason();
+        self.capacity = opened.conversation.room()?.capacity();
         self.conversation = opened.conversation;
         self.unrecorded_setting = Some(opened.setting);
         self.replace_history(self.history.clone())
@@ -132,6 +143,26 @@ impl Session {
 
     pub fn has(&self, aid: Aid) -> bool {
         self.settings.scaffolding.has(aid)
+    }
+
+    /// Has the tools shape their results for a workflow, or else for this session's model.
+    pub fn address(&self, environment: &mut Environment, is_for_workflow: bool) {
+        environment.audience = if is_for_workflow {
+            Audience::Workflow
+        } else if self.settings.scaffolding.works_in_the_loop() {
+            Audience::Model
+        } else {
+            Audience::GuidedModel
+        };
+        let wanted = match (environment.audience, self.settings.prefill_speed) {
+            (Audience::Model, Some(speed)) => {
+                (speed * RESULT_SECONDS * TOKEN_BYTES).clamp(RESULT_BYTES, LARGEST_RESULT_BYTES)
+            }
+            (Audience::Model, None) => LARGEST_RESULT_BYTES,
+            _ => RESULT_BYTES,
+        };
+        // Digits can cost a token a byte, and a result must leave room for the steps around it.
+        environment.result_bytes = wanted.min(self.capacity.max(600) * 5 / 6);
     }
 
     /// A tool as the journal is to name it.

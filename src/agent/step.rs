@@ -1,7 +1,7 @@
 //! The parts of one step of the loop: the model drafts a reply, a verdict settles it, and its calls run.
 
 use super::declarations::PLAN;
-use super::goal::{Doubt, Goal, Menu, Next, Reach, known_tools};
+use super::goal::{Doubt, Goal, Menu, Next, Reach};
 use super::guards::{self, Objection, Verdict, View};
 use super::halt::HandBack;
 use super::run::Run;
@@ -14,11 +14,16 @@ use anyhow::Result;
 /// Replies in a row that may be objected to.
 const OBJECTIONS: usize = 4;
 const BROKEN_CALLS: usize = 3;
+/// Steps in a row that bring nothing new, after which the model is told so, and after which the task is handed back.
+const IDLE_STEPS: [usize; 2] = [3, 6];
+const SUMMARY_TOKENS: usize = 600;
 
 /// A reply that is not yet part of the conversation.
 pub struct Draft {
     pub reply: Reply,
     usage: Usage,
+    /// What the model is told if it called a tool that it can't have.
+    correction: Option<String>,
 }
 
 impl Draft {
@@ -30,25 +35,27 @@ impl Draft {
 
 pub fn draft(run: &mut Run, goal: &Goal, menu: Menu) -> Result<Draft> {
     run.meter.check()?;
-    window::make_room(run)?;
-    let Menu { tools, answer, thought, reasons } = menu;
-    if tools.is_empty() && answer == Answer::Never {
+    if menu.tools.is_empty() && menu.answer == Answer::Never {
         return Err(goal.stuck("no tool is left to try").into());
     }
-    let max_tokens = run.meter.allowance(run.session.settings.limits.reply_tokens);
+    write(run, menu, run.session.settings.limits.reply_tokens)
+}
+
+fn write(run: &mut Run, menu: Menu, max_tokens: usize) -> Result<Draft> {
+    window::make_room(run)?;
+    let (Menu { tools, unlisted, answer, thought, reasons }, max_tokens) = (menu, run.meter.allowance(max_tokens));
     let constraints =
         Constraints { answer: answer.clone(), thought, reasons, ..Constraints::free(&tools, max_tokens, run.stop) };
     // Dictated words only tell the harness that the model is ready.
     let is_dictated = matches!(answer, Answer::Only(_)) && thought == Thought::Never;
     let is_nested = run.session.delegation.is_some();
-    let (reply, usage) = run.session.conversation.reply(&constraints, &mut |event| match event {
+    let (mut reply, usage) = run.session.conversation.reply(&constraints, &mut |event| match event {
         Event::Text { .. } if is_dictated || is_nested => Ok(()),
         Event::Reasoning { .. } if is_nested => Ok(()),
         _ => (run.observer)(&event),
     })?;
-    let tools = tools.iter().map(|tool| run.session.offer(tool)).collect();
     let attempt = Attempt {
-        tools,
+        tools: tools.iter().map(|tool| run.session.offer(tool)).collect(),
         answer,
         thought,
         is_direct: !reasons,
@@ -56,7 +63,14 @@ pub fn draft(run: &mut Run, goal: &Goal, menu: Menu) -> Result<Draft> {
         reply: Reply { sampled: None, ..reply.clone() },
     };
     run.record(&Event::Attempt(attempt.into()))?;
-    Ok(Draft { reply, usage })
+    // Only a grammar keeps a model to the tools and their spelling, and an endpoint may have none.
+    let is_unknown = |call: &&Call| tools.iter().all(|tool| tool.name != call.name) && !unlisted.contains(&call.name);
+    let correction = reply.calls.iter().find(is_unknown).map(|call| prompt::no_such_tool(&call.name, &tools));
+    if correction.is_some() {
+        reply = Reply { calls: Vec::new(), broken_call: true, ..reply };
+    }
+    reply.calls.iter_mut().for_each(|call| run.bench.toolbox.respell(call));
+    Ok(Draft { reply, usage, correction })
 }
 
 /// The guards' verdict on a draft.
@@ -87,7 +101,6 @@ pub fn settle(run: &mut Run, goal: &mut Goal, draft: Draft, verdict: Verdict) ->
         Verdict::Accept => {}
         Verdict::Remark(remark) => run.footnotes.push(remark),
         Verdict::Retry(objection) => return reject(run, goal, &draft, objection).map(|()| None),
-        Verdict::Stop(reason) => return Err(goal.stuck(&reason).into()),
     }
     goal.objections = 0;
     commit(run, &draft)?;
@@ -101,7 +114,8 @@ pub fn settle(run: &mut Run, goal: &mut Goal, draft: Draft, verdict: Verdict) ->
         if goal.broken_calls == BROKEN_CALLS {
             return Err(goal.stuck("the model's calls kept being cut off or unreadable").into());
         }
-        run.note(if reply.finish == Finish::Stop { prompt::UNREADABLE } else { prompt::CUT_OFF })?;
+        let cause = if reply.finish == Finish::Stop { prompt::UNREADABLE } else { prompt::CUT_OFF };
+        run.note(draft.correction.unwrap_or(cause.into()))?;
         return Ok(None);
     }
     goal.broken_calls = 0;
@@ -117,34 +131,52 @@ fn commit(run: &mut Run, draft: &Draft) -> Result<()> {
     run.emit(Event::Step { n, usage })
 }
 
-fn reject(run: &mut Run, goal: &mut Goal, draft: &Draft, objection: Objection) -> Result<()> {
-    let reason = heed(run, goal, objection);
+fn reject(run: &mut Run, goal: &mut Goal, draft: &Draft, Objection { doubt, reason, next }: Objection) -> Result<()> {
+    let advice = match doubt {
+        Doubt::Plan => "Do that step now. If it is done or not needed, give your answer again.",
+        Doubt::Claim => "Make the change, or say that it was not made.",
+        Doubt::Repeat => "Use the result that you have, or try something else.",
+        _ => "Use a tool.",
+    };
     if goal.manner.rewinds {
         run.meter.charge_dropped(draft.usage);
         run.emit(Event::Rewind { reason: reason.clone() })?;
     } else {
         commit(run, draft)?;
         calls::refuse_all(run, &draft.reply.calls, &reason)?;
-        run.note(prompt::objection(&reason))?;
     }
+    // Unless the grammar rules it out, the same reply would come again.
+    if !goal.manner.rewinds || next == Next::Free {
+        run.note(prompt::objection(&reason, advice))?;
+    }
+    goal.next = next;
+    goal.doubts.insert(doubt);
     goal.objections += 1;
-    if goal.objections >= OBJECTIONS {
-        return Err(goal.stuck(&format!("the model's replies kept failing ({reason})")).into());
+    if goal.objections < OBJECTIONS {
+        return Ok(());
     }
-    Ok(())
+    let stuck = goal.stuck(&format!("the model's replies kept failing ({reason})"));
+    Err(if doubt == Doubt::Repeat { with_summary(run, goal, stuck)? } else { stuck }.into())
 }
 
-/// Narrows what the next reply may be. Gives the objection's reason.
-fn heed(run: &Run, goal: &mut Goal, objection: Objection) -> String {
-    let can_plan_anew = !goal.doubts.contains(&Doubt::Stall) && known_tools(run).iter().any(|tool| tool.name == PLAN);
-    goal.next = match objection.next.or(goal.outstanding.clone()) {
-        Some(next) => next,
-        None if can_plan_anew && objection.doubt == Doubt::Stall => Next::OneOf(&[PLAN]),
-        None => Next::Answer,
+/// Has the model say how far it got. That is a forced reply and no answer, so it goes with the hand-back.
+pub fn with_summary(run: &mut Run, goal: &Goal, hand_back: HandBack) -> Result<HandBack> {
+    if goal.most_steps.is_some() || goal.entries(run).iter().all(|entry| entry.result.status == Status::Denied) {
+        return Ok(hand_back);
+    }
+    run.note(prompt::SUM_UP)?;
+    let menu = Menu {
+        tools: Vec::new(),
+        unlisted: Vec::new(),
+        answer: Answer::Any,
+        thought: Thought::Optional,
+        reasons: false,
     };
-    goal.doubts.insert(objection.doubt);
-    goal.withheld.extend(objection.withhold);
-    objection.reason
+    // The hand-back is worth more than its summary.
+    let Some(draft) = write(run, menu, SUMMARY_TOKENS).ok().filter(Draft::is_whole) else { return Ok(hand_back) };
+    commit(run, &draft)?;
+    let is_false = reports_unmade_change(run, &draft.reply.text)?;
+    Ok(if is_false { hand_back } else { HandBack { text: draft.reply.text, ..hand_back } })
 }
 
 /// Runs the calls of the latest reply, and then the fallback of each that failed and has one.
@@ -187,14 +219,12 @@ pub fn update_progress(run: &mut Run, goal: &mut Goal, first: usize) -> Result<(
     let has_advanced = (first..ledger.entries.len())
         .any(|index| ledger.entries[index].call.name != PLAN && ledger.advanced(index, goal.start));
     goal.idle_steps = if has_advanced { 0 } else { goal.idle_steps + 1 };
-    match guards::stalls::check(&View { run, goal, reports_unmade_change: false }) {
-        Verdict::Accept | Verdict::Remark(_) => Ok(()),
-        Verdict::Retry(objection) => {
-            let reason = heed(run, goal, objection);
-            run.note(reason)
-        }
-        Verdict::Stop(reason) => Err(goal.stuck(&reason).into()),
+    if goal.idle_steps == IDLE_STEPS[0] {
+        run.note(prompt::IDLE)?;
+    } else if goal.idle_steps == IDLE_STEPS[1] {
+        return Err(with_summary(run, goal, goal.stuck("the last steps brought nothing new"))?.into());
     }
+    Ok(())
 }
 
 /// Puts an answer that fresh contexts wrote into the conversation, as a step. `is_shown` says that it was streamed.

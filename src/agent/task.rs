@@ -3,7 +3,12 @@
 use super::halt::Halt;
 use super::prompt::{self, paragraphs};
 use super::run::{Assignment, Input, Run};
+use super::{effects, goal};
+use crate::config::Aid;
+use crate::languages;
 use crate::protocol::{Event, FileChange, Outcome};
+use crate::stage::Stage;
+use crate::tools::excerpt::Stress;
 use crate::tools::{self, Environment};
 use anyhow::Result;
 
@@ -38,6 +43,7 @@ pub fn run(run: &mut Run, task: &Task) -> Result<Ending> {
         is_answer: state.awaits_answer,
     };
     let work = open(run, task).and_then(|()| (run.solve)(run, assignment));
+    let work = rest_jobs(run).and(work);
     let session = run.bench.journal.header.id.clone();
     let (outcome, text) = match work.map_err(|error| error.downcast::<Halt>()) {
         Ok(answer) => (Outcome::Answered, paragraphs([answer, run.footnotes.join("\n")])),
@@ -54,6 +60,16 @@ pub fn run(run: &mut Run, task: &Task) -> Result<Ending> {
     Ok(Ending { outcome, answer })
 }
 
+/// Until the next task the workspace is the user's, so the jobs wait. A server that the user can reach goes on.
+fn rest_jobs(run: &mut Run) -> Result<()> {
+    effects::pause_jobs(run)?;
+    let sandbox = &run.environment().sandbox;
+    if sandbox.settings.network || !sandbox.confines() {
+        effects::resume_jobs(run)?;
+    }
+    Ok(())
+}
+
 /// Puts the task into the conversation, after whatever is new to the model.
 fn open(run: &mut Run, task: &Task) -> Result<()> {
     let sessions = run.bench.journal.undo_folder().with_file_name("");
@@ -64,7 +80,13 @@ fn open(run: &mut Run, task: &Task) -> Result<()> {
         ));
     }
     run.environment().masks.show_those_in(run.task, "");
+    effects::resume_jobs(run)?;
+    run.session.address(&mut run.bench.toolbox.environment, run.session.has(Aid::Triage));
     let mut situation = vec![prompt::today()];
+    if run.bench.kit.has_files && run.session.settings.scaffolding.works_in_the_loop() {
+        let project = run.environment().project(&Stage::new(&run.environment().workspace));
+        situation.push(prompt::place(&project.root, languages::all_tests(&project)));
+    }
     if run.bench.kit.has_files {
         situation.push(prompt::files(&tools::overview(&run.environment().workspace)));
     }
@@ -81,6 +103,9 @@ fn open(run: &mut Run, task: &Task) -> Result<()> {
         lines.push(run.recalled.clone());
     }
     lines.extend(run.session.delegation.as_ref().map(|delegation| prompt::role(&delegation.role.body)));
+    if goal::lacks_shell(run) {
+        lines.extend(prompt::stand_ins(&goal::stand_ins(run)).lines().skip(1).map(String::from));
+    }
     lines.extend(run.input.as_ref().map(|input| prompt::input(&input.shown)));
     lines.push(prompt::task(run.task));
     run.prompt = lines.join("\n");
@@ -100,5 +125,5 @@ pub fn take_input(environment: &Environment, text: &str) -> Result<Input> {
         return Ok(Input { whole: text.into(), shown: masked, handle: None });
     }
     let handle = environment.shelf.put(text)?;
-    Ok(Input { whole: text.into(), shown: environment.abridge(&masked, &handle), handle: Some(handle) })
+    Ok(Input { whole: text.into(), shown: environment.abridge(&masked, &handle, Stress::End), handle: Some(handle) })
 }

@@ -1,9 +1,8 @@
 //! The plain loop: the model replies, the guards judge, the calls run, until there is an answer.
 
-use super::citation;
 use super::goal::{Goal, Reach};
 use super::run::Run;
-use super::step;
+use super::{citation, prompt, step};
 use crate::tools::Data;
 use anyhow::Result;
 
@@ -15,6 +14,7 @@ pub fn run(run: &mut Run, mut goal: Goal) -> Result<String> {
         if goal.most_steps.is_some_and(|most| steps_left - run.meter.steps_left() >= most) {
             return Err(goal.stuck("its steps are spent").into());
         }
+        mind_the_steps(run, &goal)?;
         let draft = step::draft(run, &goal, goal.menu(run))?;
         let verdict = step::review(run, &goal, &draft)?;
         let Some(reply) = step::settle(run, &mut goal, draft, verdict)? else { continue };
@@ -29,6 +29,19 @@ pub fn run(run: &mut Run, mut goal: Goal) -> Result<String> {
         }
         step::update_progress(run, &mut goal, first)?;
     }
+}
+
+/// Warns the model when a tenth of the task's steps is left. When none is, it sums up, and the task is handed back.
+fn mind_the_steps(run: &mut Run, goal: &Goal) -> Result<()> {
+    let (left, all) = (run.meter.steps_left(), run.session.settings.limits.steps);
+    if left == 0 {
+        run.meter.check_running("")?;
+        run.meter.check_tokens()?;
+        return Err(step::with_summary(run, goal, run.meter.out_of_steps())?.into());
+    } else if left == all / 10 && goal.objections == 0 {
+        run.note(prompt::steps_left(left))?;
+    }
+    Ok(())
 }
 
 /// Names the retrieved line on which `answer` seems to rest, unless the answer does so itself.

@@ -117,7 +117,11 @@ fn summarise(run: &mut Run, old: Vec<Message>, capacity: usize) -> Result<Vec<Me
     if !log.is_empty() {
         let handle = run.environment().shelf.put(&log)?;
         let within = |bytes: usize| {
-            if log.len() <= bytes { log.clone() } else { excerpt::abridge(&log, &handle, run.task, bytes) }
+            if log.len() <= bytes {
+                log.clone()
+            } else {
+                excerpt::abridge(&log, &handle, run.task, bytes, excerpt::Stress::Even)
+            }
         };
         let (quoted, request) =
             (within(capacity * 2 / 5), format!("{}\n\n{}", within(capacity), prompt::task(run.task)));

@@ -9,7 +9,7 @@ use crate::policy::Policy;
 use crate::protocol::{Call, ToolResult};
 use crate::tools::Toolbox;
 use anyhow::Result;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// Opens a conversation with the model that a role names.
 pub type OpenModel = Box<dyn Fn(&str) -> Result<(Opened, Scaffolding)>>;
@@ -26,7 +26,7 @@ pub struct Workbench {
     pub toolbox: Toolbox,
     pub policy: Policy,
     pub journal: Journal,
-    pub kit: Rc<Kit>,
+    pub kit: Arc<Kit>,
     pub long_term: Option<LongTerm>,
     pub open_model: Option<OpenModel>,
     pub earlier: Vec<Earlier>,
@@ -35,7 +35,7 @@ pub struct Workbench {
 }
 
 impl Workbench {
-    pub fn new(toolbox: Toolbox, policy: Policy, journal: Journal, kit: Rc<Kit>) -> Self {
+    pub fn new(toolbox: Toolbox, policy: Policy, journal: Journal, kit: Arc<Kit>) -> Self {
         Self { toolbox, policy, journal, kit, long_term: None, open_model: None, earlier: Vec::new(), calls: 0 }
     }
 

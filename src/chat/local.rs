@@ -3,7 +3,7 @@
 use super::dialect::{Opening, result_text};
 use super::reasoning::Block;
 use super::reply::{self, CallRules, VisibleText};
-use super::turns::Turns;
+use super::turns::{Start, Turns};
 use super::{Answer, Brief, Constraints, Conversation, LocalModel, Room, Show};
 use crate::engine::{
     Generation, Grammars, Matcher, Request, Sampler, Schema, Score, Scoring, Syntax, Transcript, Update,
@@ -18,7 +18,7 @@ use std::sync::atomic::AtomicBool;
 const QUOTED_TOKENS: usize = 8192;
 /// Tokens that closing a reasoning block may take.
 const CLOSING_TOKENS: usize = 48;
-/// At which the further answers to a side question are sampled.
+/// For the further answers to a side question, where the first is greedy.
 const SAMPLE_TEMPERATURE: f32 = 0.8;
 /// One token from the far tail spoils a whole sample.
 const SAMPLE_MIN_P: f32 = 0.1;
@@ -27,6 +27,8 @@ pub struct LocalConversation {
     model: LocalModel,
     sampling: Sampling,
     sampler: Sampler,
+    /// For replies without reasoning, where the model has other settings for those.
+    direct_sampler: Option<Sampler>,
     declared: Vec<CallRules>,
     preamble: Turns,
     pub(super) turns: Turns,
@@ -54,6 +56,7 @@ pub struct Rehearsal {
 impl LocalConversation {
     pub(super) fn new(model: LocalModel, sampling: Sampling, declared: Vec<CallRules>, turns: Turns) -> Self {
         Self {
+            direct_sampler: model.direct_sampling.map(Sampler::new),
             model,
             sampling,
             sampler: Sampler::new(sampling),
@@ -76,8 +79,9 @@ impl LocalConversation {
 
     /// Does the work of writing `reply`, as if the model chose each of its tokens. For benchmarks.
     pub fn rehearse(&mut self, reply: Reply, constraints: &Constraints) -> Result<Rehearsal> {
-        let (script, prompt) = (self.model.reply_tokens(reply, &self.turns)?, self.turns.prompt()?);
-        let Generation { ids, usage, .. } = self.write(&prompt, constraints, Some(&script), &mut |_| Ok(()))?;
+        let (start, script) = self.model.reply_tokens(reply, &self.turns)?;
+        let prompt = self.turns.prompt_for(start)?;
+        let Generation { ids, usage, .. } = self.write(&prompt, start, constraints, Some(&script), &mut |_| Ok(()))?;
         Ok(Rehearsal { prompt, ids, usage })
     }
 
@@ -94,7 +98,9 @@ impl LocalConversation {
         lark: &str,
         constraints: &Constraints,
     ) -> Result<(Option<String>, Usage)> {
-        let (model, mut prompt) = (&self.model, self.turns.prompt_with(request)?);
+        let (model, mut turns) = (&self.model, self.turns.clone());
+        turns.say(model.tokenizer.escape(request));
+        let mut prompt = turns.prompt_for(Start::Direct)?;
         prompt.extend(model.skip_reasoning(&prompt)?);
         prompt.extend(model.tokenizer.encode(&Markup::trusted(model.dialect.answer_opening()))?);
         let plain = Request::new(&prompt, constraints.max_tokens, &mut self.sampler, constraints.stop);
@@ -144,12 +150,17 @@ impl LocalConversation {
     fn write(
         &mut self,
         prompt: &[u32],
+        start: Start,
         constraints: &Constraints,
         script: Option<&[u32]>,
         notify: &mut dyn FnMut(Update) -> Result<()>,
     ) -> Result<Generation> {
         let grammar = Some(self.grammar_after_prefill(constraints)?);
-        let plain = Request::new(prompt, constraints.max_tokens, &mut self.sampler, constraints.stop);
+        let sampler = match &mut self.direct_sampler {
+            Some(direct) if start != Start::Usual => direct,
+            _ => &mut self.sampler,
+        };
+        let plain = Request::new(prompt, constraints.max_tokens, sampler, constraints.stop);
         let request = Request {
             grammar,
             transcript: self.identity.as_ref(),
@@ -175,7 +186,8 @@ impl Conversation for LocalConversation {
             }
             Message::Assistant(reply) => {
                 let called = reply.calls.iter().map(|call| call.name.clone()).collect();
-                self.turns.settle(&self.model.reply_tokens(reply, &self.turns)?, called)?;
+                let (start, ids) = self.model.reply_tokens(reply, &self.turns)?;
+                self.turns.settle(start, &ids, called)?;
             }
         }
         Ok(())
@@ -208,8 +220,7 @@ impl Conversation for LocalConversation {
     }
 
     fn reply(&mut self, constraints: &Constraints, show: Show) -> Result<(Reply, Usage)> {
-        let (tokenizer, dialect, prompt) =
-            (Arc::clone(&self.model.tokenizer), self.model.dialect, self.turns.prompt()?);
+        let (tokenizer, dialect) = (Arc::clone(&self.model.tokenizer), self.model.dialect);
         let mut show = |event: Event| match &event {
             Event::Text { text } | Event::Reasoning { text } if text.is_empty() => Ok(()),
             _ => show(event),
@@ -218,6 +229,8 @@ impl Conversation for LocalConversation {
         let is_dictated = constraints.tools.is_empty() && constraints.answer != Answer::Any || !prefilled.is_empty();
         // The reply keeps at least half of the limit.
         let budget = if is_dictated || !constraints.reasons { 0 } else { constraints.max_tokens / 2 };
+        let start = if budget == 0 && self.model.reasoning_tokens > 0 { Start::Direct } else { Start::Usual };
+        let prompt = self.turns.prompt_for(start)?;
         let request = Request {
             transcript: self.identity.as_ref(),
             ..Request::new(&prompt, budget, &mut self.sampler, constraints.stop)
@@ -230,19 +243,18 @@ impl Conversation for LocalConversation {
         }
         let mut visible = VisibleText::until((!constraints.tools.is_empty()).then(|| dialect.opening()))
             .without(if prefilled.is_empty() { dialect.answer_opening() } else { "" });
-        let generation = self.write(
-            &[&prompt[..], &block.ids, &prefilled].concat(),
-            &constraints,
-            None,
-            &mut |update| match update {
-                Update::Prefill { done, total } => show(Event::Progress { done, total }),
-                Update::Token(id) => show(Event::Text { text: visible.push(tokenizer.piece(id)) }),
-            },
-        )?;
+        let generation =
+            self.write(&[&prompt[..], &block.ids, &prefilled].concat(), start, &constraints, None, &mut |update| {
+                match update {
+                    Update::Prefill { done, total } => show(Event::Progress { done, total }),
+                    Update::Token(id) => show(Event::Text { text: visible.push(tokenizer.piece(id)) }),
+                }
+            })?;
         show(Event::Text { text: visible.finish() })?;
         let written = [prefilled, generation.ids].concat();
         let reply = reply::read(dialect, &dialect.spell(&written, &tokenizer), generation.finish, constraints.tools);
-        let sampled = Some(Sampled { encoding: self.model.encoding.clone(), ids: [block.ids, written].concat() });
+        let (encoding, ids) = (self.model.encoding.clone(), [block.ids, written].concat());
+        let sampled = Some(Sampled { is_direct: start == Start::Direct, encoding, ids });
         self.scores = generation.scores;
         let mut usage = generation.usage;
         if reasoned.prompt_tokens > 0 {
@@ -261,7 +273,9 @@ impl Conversation for LocalConversation {
             Entry::Vacant(new) => new.insert(model.open_brief(brief, &system, reasons)?),
         };
         let (mut prompt, transcript) = (turns.prompt_with(&question.text)?, Some(&*identity));
-        let mut samplers = vec![Sampler::new(Sampling::default())];
+        // Fixed seeds keep a side question repeatable.
+        let of_mode = if reasons { self.sampling } else { model.direct_sampling.unwrap_or(self.sampling) };
+        let mut samplers = vec![Sampler::new(Sampling { seed: question.seed, ..of_mode })];
         let budget = if reasons { model.reasoning_tokens } else { 0 };
         let request = Request { transcript, ..Request::new(&prompt, budget, &mut samplers[0], stop) };
         let (block, mut usage) = reason(model, request, show)?;
@@ -271,9 +285,11 @@ impl Conversation for LocalConversation {
             return Ok((Vec::new(), usage));
         }
 
-        // Fixed seeds keep a side question repeatable, whatever the session's sampling.
-        let warm =
-            |seed| Sampling { temperature: SAMPLE_TEMPERATURE, min_p: SAMPLE_MIN_P, seed, ..Sampling::default() };
+        if !question.form.is_free() {
+            samplers[0] = Sampler::new(Sampling::default());
+        }
+        let temperature = if of_mode.temperature > 0.0 { of_mode.temperature } else { SAMPLE_TEMPERATURE };
+        let warm = |seed| Sampling { temperature, min_p: of_mode.min_p.max(SAMPLE_MIN_P), seed, ..of_mode };
         samplers.extend((1..=question.samples as u64).map(|number| Sampler::new(warm(question.seed + number))));
         let grammar = model.grammars.compile(&question.form.grammar())?;
         let mut requests = Vec::new();

@@ -69,7 +69,7 @@ impl Room {
 }
 
 /// A model in this process, or behind an endpoint.
-pub trait ChatModel {
+pub trait ChatModel: Send + Sync {
     /// The tools are declared after `instructions`, or where those say. `warn` is told of one whose schema is a problem.
     fn open(
         &self,
@@ -106,6 +106,6 @@ pub trait Conversation {
     fn reply(&mut self, constraints: &Constraints, show: Show) -> Result<(Reply, Usage)>;
 
     /// Answers a question in a fresh context that begins with `brief`, and leaves the conversation as it was.
-    /// The greedy answer comes first. One that was interrupted or did not fit is left out.
+    /// Further samples follow the first answer. One that was interrupted or did not fit is left out.
     fn ask(&mut self, brief: &Brief, question: &Aside, stop: &AtomicBool, show: Show) -> Result<(Vec<String>, Usage)>;
 }

@@ -4,7 +4,7 @@ use super::dialect::{self, Dialect};
 use super::local::LocalConversation;
 use super::reasoning::Reasoning;
 use super::reply::{self, CallRules};
-use super::turns::Turns;
+use super::turns::{Start, Turns};
 use super::{Brief, ChatModel, Constraints, Conversation, Template};
 use crate::config::DialectName;
 use crate::engine::{Engine, Generation, Generator, Grammars, Request, Sampler, Schema, Syntax, Transcript, Window};
@@ -25,7 +25,7 @@ pub struct ChatOptions {
     pub dialect: Option<DialectName>,
     /// The most tokens of reasoning before a reply. Zero turns it off.
     pub reasoning_tokens: usize,
-    /// Whether the preamble is kept the same from day to day and in both reasoning modes, so that it stays cached.
+    /// Whether the preamble is kept the same from day to day, so that it stays cached.
     /// The caller then gives the date itself.
     pub is_steady: bool,
 }
@@ -37,16 +37,16 @@ pub struct LocalModel {
     pub tokenizer: Arc<Tokenizer>,
     pub window: Window,
     pub(super) grammars: Arc<Grammars>,
-    /// With reasoning off, and on.
-    templates: [Arc<Template>; 2],
-    /// With reasoning off in the way that the model was trained, for side questions.
-    direct: Arc<Template>,
+    /// With reasoning off.
+    pub(super) template: Template,
     pub(super) dialect: &'static dyn Dialect,
     /// Whether that is the template's own.
     is_native: bool,
     pub(super) reasoning: Option<Reasoning>,
     /// Zero, if the model doesn't reason or is not to.
     pub reasoning_tokens: usize,
+    /// For what is written without reasoning, if that is not a conversation's own sampling.
+    pub direct_sampling: Option<Sampling>,
     pub(super) encoding: String,
     setting: Setting,
 }
@@ -63,7 +63,11 @@ impl ChatModel for LocalModel {
     }
 
     fn setting(&self) -> Setting {
-        Setting { reasoning_tokens: self.reasoning_tokens, ..self.setting.clone() }
+        Setting {
+            reasoning_tokens: self.reasoning_tokens,
+            direct_sampling: self.direct_sampling,
+            ..self.setting.clone()
+        }
     }
 }
 
@@ -80,15 +84,13 @@ impl LocalModel {
     ) -> Result<Self> {
         let (tokenizer, window) = (Arc::clone(engine.tokenizer()), engine.window());
         let (own, reasoning) = (dialect::detect(&tokenizer), Reasoning::of(&tokenizer));
-        let template = |reasons: bool| {
-            let template = Template::of(&tokenizer, reasons)?;
-            anyhow::Ok(if options.is_steady { template.without_date() } else { template })
-        };
-        let (dialect, direct) = (dialect::named(options.dialect.unwrap_or(own)), Arc::new(template(false)?));
-        let shared = if options.is_steady { template(true)?.closed_like(&direct) } else { None };
-        let templates = [shared.map_or_else(|| Arc::clone(&direct), Arc::new), Arc::new(template(true)?)];
+        let (dialect, mut template) =
+            (dialect::named(options.dialect.unwrap_or(own)), Template::of(&tokenizer, false)?);
+        if options.is_steady {
+            template = template.without_date();
+        }
         // A template that neither has a switch for reasoning nor begins a block only tidies those of other models.
-        let first_prompt = tokenizer.encode(&direct.opening(None, &[], &Markup::trusted("?"))?)?;
+        let first_prompt = tokenizer.encode(&template.opening(None, &[], &Markup::trusted("?"))?)?;
         let has_switch = tokenizer.chat_template().is_some_and(|template| template.contains("enable_thinking"));
         let setting = Setting {
             device: engine.model().device().name().into(),
@@ -100,12 +102,12 @@ impl LocalModel {
         let model = Self {
             grammars: Arc::clone(engine.grammars()?),
             generator: share(engine),
-            templates,
-            direct,
+            template,
             is_native: options.dialect.is_none_or(|chosen| chosen == own),
             reasoning: reasoning
                 .filter(|kind| has_switch || kind.is_always_used || kind.is_open(&first_prompt, &tokenizer)),
             reasoning_tokens: 0,
+            direct_sampling: None,
             encoding: encoding_name(&tokenizer, dialect),
             dialect,
             tokenizer,
@@ -118,6 +120,12 @@ impl LocalModel {
     /// The same model with another budget for reasoning.
     pub fn reasoning_for(&self, tokens: usize) -> Self {
         Self { reasoning_tokens: self.reasoning.map_or(0, |_| tokens), ..self.clone() }
+    }
+
+    /// The same model, told to reason so hard: `low`, `medium` or `high`. Only some templates can tell it that.
+    pub fn with_effort(mut self, effort: Option<&'static str>) -> Self {
+        self.template.effort = effort;
+        self
     }
 
     /// Whether a grammar enforces all of `schema`. Fails if no answer could be held to it.
@@ -170,7 +178,7 @@ impl LocalModel {
         let specs: Vec<_> = declared.iter().map(|rules| rules.tool.clone()).collect();
         let functions: Vec<_> =
             specs.iter().map(|tool| escaped(&dialect::as_function(tool), &self.tokenizer)).collect();
-        let template = &self.templates[usize::from(self.reasoning_tokens > 0)];
+        let template = self.template.with_reasoning(self.reasoning_tokens > 0);
         let by_template = self.is_native && before.len() == instructions.len() && template.declares(&functions);
         if !declared.is_empty() && !by_template {
             let signatures =
@@ -199,7 +207,7 @@ impl LocalModel {
     ) -> Result<(Reply, Usage)> {
         let system =
             system.trim_end().replace(TOOLS_PLACE, dialect::tool_list(constraints.tools, &self.tokenizer).as_str());
-        let prompt = Turns::new(&self.tokenizer, &self.direct, Markup::trusted(system)).prompt_with(user)?;
+        let prompt = Turns::new(&self.tokenizer, self.template.clone(), Markup::trusted(system)).prompt_with(user)?;
         let sampler = &mut Sampler::new(sampling);
         let generation = self.generate(Request::new(&prompt, constraints.max_tokens, sampler, constraints.stop))?;
         Ok((
@@ -219,29 +227,32 @@ impl LocalModel {
 
     /// The start of a side question's context. A model that is to reason sees no examples, since theirs has none.
     pub(super) fn open_brief(&self, brief: &Brief, system: &str, reasons: bool) -> Result<(Turns, Arc<Transcript>)> {
-        let (template, examples) =
-            if reasons { (&self.templates[1], &[][..]) } else { (&self.direct, &brief.examples[..]) };
-        let mut turns = Turns::new(&self.tokenizer, template, self.tokenizer.escape(system));
+        let examples = if reasons { &[][..] } else { &brief.examples[..] };
+        let mut turns =
+            Turns::new(&self.tokenizer, self.template.with_reasoning(reasons), self.tokenizer.escape(system));
         for (question, answer) in examples {
             turns.say(self.tokenizer.escape(question));
-            let answer = self.tokenizer.encode(&self.dialect.write_reply(answer, &[], &self.tokenizer))?;
-            turns.settle(&[self.skip_reasoning(&turns.prompt()?)?, answer].concat(), Vec::new())?;
+            let (start, ids) = self.reply_tokens(Reply { text: answer.clone(), ..Reply::default() }, &turns)?;
+            turns.settle(start, &ids, Vec::new())?;
         }
         let identity = Arc::new(Transcript { session: None, preamble: turns.prefix()? });
         Ok((turns, identity))
     }
 
-    /// The tokens of a reply that follows `turns`.
-    pub(super) fn reply_tokens(&self, reply: Reply, turns: &Turns) -> Result<Vec<u32>> {
+    /// How a reply that follows `turns` begins, and its tokens.
+    pub(super) fn reply_tokens(&self, reply: Reply, turns: &Turns) -> Result<(Start, Vec<u32>)> {
         let known = |id: &u32| (*id as usize) < self.tokenizer.vocab_size();
         if let Some(sampled) =
             reply.sampled.filter(|sampled| sampled.encoding == self.encoding && sampled.ids.iter().all(known))
         {
-            return Ok(sampled.ids);
+            return Ok((if sampled.is_direct { Start::Direct } else { Start::Usual }, sampled.ids));
         }
         let markup = self.dialect.write_reply(&reply.text, &reply.calls, &self.tokenizer);
-        let closing = if self.reasoning.is_some() { self.skip_reasoning(&turns.prompt()?)? } else { Vec::new() };
-        Ok([closing, self.tokenizer.encode(&markup)?].concat())
+        if self.reasoning.is_none() {
+            return Ok((Start::Usual, self.tokenizer.encode(&markup)?));
+        }
+        let start = if reply.calls.is_empty() { Start::EarlierAnswer } else { Start::EarlierCalls };
+        Ok((start, [self.skip_reasoning(&turns.prompt_for(start)?)?, self.tokenizer.encode(&markup)?].concat()))
     }
 }
 

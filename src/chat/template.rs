@@ -15,12 +15,22 @@ const PROBE: &str = "\u{fdd1}";
 /// Stands in for the date, so that its line can be found.
 const DATE: &str = "\u{fdd3}";
 
+#[derive(Clone)]
 pub struct Template {
     environment: Arc<Environment<'static>>,
-    /// What is added to the end of each prompt.
-    closing: String,
+    reasons: bool,
+    /// How hard the model is told to reason, if the template can say that.
+    pub effort: Option<&'static str>,
     /// Whether it takes bare functions as `xml_tools`, as SmolLM3 was trained to read them.
     takes_xml_tools: bool,
+}
+
+/// What a template puts between the user's words and each kind of reply. It is empty where the template can't say.
+pub struct Headers {
+    pub usual: String,
+    pub direct: String,
+    pub earlier_answer: String,
+    pub earlier_calls: String,
 }
 
 /// A call's result.
@@ -50,12 +60,16 @@ impl Template {
         let mut environment = jinja::environment(source).map_err(unusable)?;
         environment.add_global("bos_token", bos);
         environment.add_global("eos_token", eos);
-        environment.add_global("enable_thinking", reasons);
         Ok(Self {
             environment: Arc::new(environment),
-            closing: String::new(),
+            reasons,
+            effort: None,
             takes_xml_tools: source.contains("xml_tools"),
         })
+    }
+
+    pub fn with_reasoning(&self, reasons: bool) -> Self {
+        Self { reasons, ..self.clone() }
     }
 
     /// Leaves out the line that gives today's date, which would void the cached preamble each day.
@@ -64,12 +78,20 @@ impl Template {
         self
     }
 
-    /// Makes this template, which reasons, reply as `direct` does, by the empty block with which that one ends a prompt.
-    /// Both modes then share their preamble. Nothing, if `direct` turns reasoning off in another way.
-    pub fn closed_like(self, direct: &Self) -> Option<Self> {
-        let [open, closed] = [&self, direct].map(|template| template.continuation(&Markup::trusted("?")).ok());
-        let closing = closed?.as_str().strip_prefix(open?.as_str())?.to_owned();
-        closing.contains("</think>").then_some(Self { closing, ..self })
+    pub fn headers(&self) -> Headers {
+        let header = |template: &Self, later: &[Value]| {
+            let text = template.render(&[&[message("user", PROBE)], later].concat(), &[]).unwrap_or_default();
+            text.split(PROBE).nth(1).unwrap_or_default().to_owned()
+        };
+        let call = json!({"id": call_id(0), "type": "function", "function": {"name": "a", "arguments": {}}});
+        let calling = json!({"role": "assistant", "content": PROBE, "tool_calls": [call]});
+        let result = json!({"role": "tool", "tool_call_id": call_id(0), "name": "a", "content": "?"});
+        Headers {
+            usual: header(self, &[]),
+            direct: header(&self.with_reasoning(false), &[]),
+            earlier_answer: header(self, &[message("assistant", PROBE), message("user", "?")]),
+            earlier_calls: header(self, &[calling, result]),
+        }
     }
 
     /// A conversation's start, up to where the first reply begins.
@@ -138,6 +160,10 @@ impl Template {
 
     pub(super) fn render(&self, messages: &[Value], tools: &[Value]) -> Result<String> {
         let mut context = json!({"messages": messages, "tools": null, "add_generation_prompt": true});
+        context["enable_thinking"] = self.reasons.into();
+        if let Some(effort) = self.effort {
+            context["reasoning_effort"] = effort.into();
+        }
         if self.takes_xml_tools {
             context["xml_tools"] = tools.iter().map(|tool| tool["function"].clone()).collect();
         } else if !tools.is_empty() {
@@ -150,7 +176,7 @@ impl Template {
         if text.contains(DATE) && !Value::from(messages).to_string().contains(DATE) {
             text = text.split_inclusive('\n').filter(|line| !line.contains(DATE)).collect();
         }
-        Ok(text + &self.closing)
+        Ok(text)
     }
 }
 
@@ -209,15 +235,12 @@ mod tests {
     }
 
     #[test]
-    fn a_steady_preamble_has_no_date_and_is_the_same_in_both_modes() {
+    fn a_steady_preamble_has_no_date() {
         let source = "Date: {{ strftime_now('%Y') }}\nMode: {{ enable_thinking }}\n{% for t in xml_tools %}{{ t }}{% endfor %}\
-            {% for m in messages %}[{{ m.content }}]{% endfor %}{% if not enable_thinking %}<think></think>{% endif %}";
-        let mode = |reasons| Template::new(source, String::new(), String::new(), reasons).unwrap().without_date();
+            {% for m in messages %}[{{ m.content }}]{% endfor %}";
         let tools = [json!({"type": "function", "function": {"name": "ring"}})];
-        let opening = |template: Template| template.opening(None, &tools, &Markup::trusted("U")).unwrap();
-        assert_eq!(opening(mode(true)).as_str(), "Mode: True\n{'name': 'ring'}[U]");
-        let direct = mode(true).closed_like(&mode(false)).unwrap();
-        assert_eq!(opening(direct).as_str(), "Mode: True\n{'name': 'ring'}[U]<think></think>");
+        let opening = template(source).unwrap().without_date().opening(None, &tools, &Markup::trusted("U")).unwrap();
+        assert_eq!(opening.as_str(), "Mode: False\n{'name': 'ring'}[U]");
     }
 
     #[test]

@@ -3,12 +3,16 @@
 use super::args::ConfigArgs;
 use super::print::{self, row};
 use crate::config::{Config, Project};
+use crate::hub::ModelName;
 use crate::policy::Workspace;
 use crate::setup::Setup;
 use crate::setup::kit::MCP_TIMEOUT_SECONDS;
+use crate::setup::options::HarnessArgs;
 use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args};
+use sconce_models::catalog::{self, Drive};
+use sconce_models::gguf::Gguf;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
@@ -36,7 +40,7 @@ struct Files {
 pub fn run(setup: &Setup, args: &ConfigArgs, matches: &ArgMatches) -> Result<()> {
     let workspace = Workspace::new(args.agent.directory.as_deref().unwrap_or(Path::new(".")))?;
     // That warns of what is not trusted.
-    setup.within(&workspace)?;
+    let within = setup.within(&workspace)?;
     let (project, user_path) = (Project::open(workspace.root(), &setup.home)?, setup.home.config_file());
     let (merged, user) = (project.table(&setup.home)?.0, Config::table(&user_path)?);
     let files = Files { user, user_path, merged, workspace_path: project.config_file() };
@@ -47,16 +51,44 @@ pub fn run(setup: &Setup, args: &ConfigArgs, matches: &ArgMatches) -> Result<()>
         .collect();
     settings.extend(FILE_ONLY.map(|key| files.setting(key, "")));
     settings.push(files.setting("mcp_timeout", &MCP_TIMEOUT_SECONDS.to_string()));
+    if let Some((model, drive)) = chosen_drive(&within, &args.agent.harness)?
+        && let Some(setting) =
+            settings.iter_mut().find(|setting| setting.key == "scaffolding" && setting.source == "default")
+    {
+        setting.value = drive.aids.join(",");
+        setting.source = format!("default for {model}: {}", drive.name);
+    }
     settings.iter_mut().for_each(Setting::hide_secrets);
     settings.sort_by(|one, other| one.key.cmp(&other.key));
     if args.json {
         return settings.iter().try_for_each(print::json);
     }
     let rows =
-        settings.iter().map(|setting| row![setting.key, crate::units::brief(&setting.value, 34), setting.source]);
+        settings.iter().map(|setting| row![setting.key, crate::units::brief(&setting.value, 40), setting.source]);
     print::listing(row!["setting", "value", "source"], rows, "")?;
     print::aside_line(print::DIM, &format!("Your settings file is {}.", files.user_path.display()));
     Ok(())
+}
+
+/// The model that a run would take, and how it is driven. `None` where only a download or an endpoint could tell.
+fn chosen_drive(setup: &Setup, args: &HarnessArgs) -> Result<Option<(String, &'static Drive)>> {
+    let given = args.model.model.as_deref().or(setup.config.model.as_deref());
+    if let Some(entry) = given.and_then(catalog::find) {
+        return Ok(Some((entry.name.clone(), catalog::drive(Some(entry), 0))));
+    } else if args.endpoint.endpoint.is_some() || setup.config.endpoint.is_some() {
+        return Ok(None);
+    }
+    let name = match given {
+        Some(given) => ModelName::parse(given).ok(),
+        None => setup.installed_model()?.map(|installed| setup.store().shortest(installed.name)),
+    };
+    Ok(name.and_then(|name| {
+        let parameters = match name.entry() {
+            Some(_) => 0,
+            None => Gguf::open(&setup.store().find_anywhere(&name).ok()??).ok()?.parameters(),
+        };
+        Some((name.to_string(), catalog::drive(name.entry(), parameters)))
+    }))
 }
 
 /// From the command line or the environment.

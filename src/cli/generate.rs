@@ -7,7 +7,7 @@ use super::{input, interrupt, print};
 use crate::chat::direct_prompt;
 use crate::engine::{Engine, Generation, Matcher, Request, Sampler, Schema, Syntax, Update};
 use crate::protocol::{Finish, Outcome, Sampling};
-use crate::setup::{Setup, recommended_sampling};
+use crate::setup::Setup;
 use anyhow::{Context, Result};
 use sconce_models::tokenizer::{Markup, Utf8Stream};
 use serde_json::json;
@@ -30,7 +30,7 @@ pub fn run(setup: &Setup, args: &GenerateArgs) -> Result<Outcome> {
     let is_relaxed = constraint.as_ref().is_some_and(|constraint| constraint.is_relaxed);
     let grammar = constraint.map(|constraint| constraint.grammar);
 
-    let sampling = setup.sampling(&args.model.sampling, recommended_sampling(&name, false).unwrap_or(engine.sampling));
+    let sampling = setup.samplings(&args.model.sampling, name.entry(), engine.sampling).direct;
     // A value that may be thrown away is shown only once it has been checked.
     let is_streamed = !args.json && !is_relaxed;
     let (mut characters, mut gauge) = (Utf8Stream::default(), None);

@@ -4,11 +4,10 @@ use super::args::ServeArgs;
 use super::print;
 use super::progress::Bars;
 use crate::chat::{ChatOptions, LocalModel};
-use crate::engine::Batcher;
+use crate::engine::{Batcher, EngineOptions};
 use crate::hub::ModelName;
 use crate::serve::{Guard, Settings, serve};
-use crate::setup::assembly::{chat_options, scaffolding};
-use crate::setup::{Setup, recommended_sampling};
+use crate::setup::Setup;
 use anyhow::{Context, Result, ensure};
 use sconce_models::catalog;
 use std::net::{TcpListener, ToSocketAddrs};
@@ -27,10 +26,13 @@ pub fn run(setup: &Setup, args: &ServeArgs) -> Result<()> {
     let hosts = args.allow_host.iter().cloned().chain(own_name).chain([host.into()]).collect();
 
     let name = setup.model_for(&args.model)?;
-    let engine = setup.engine(&name, &args.model)?;
-    let (parameters, active_parameters, own_sampling) = (engine.parameters, engine.active_parameters, engine.sampling);
+    // Clients' conversations are not saved to disk, so what the cache drops has to be read again.
+    let options = EngineOptions { cache_share: 0.5, ..setup.engine_options(&args.model.runtime, args.model.threads)? };
+    let engine = setup.engine_with(&name, &args.model, options)?;
+    let (parameters, drive) = (engine.parameters, catalog::drive(name.entry(), engine.parameters));
+    let samplings = setup.samplings(&args.model.sampling, name.entry(), engine.sampling);
     // Clients give no date of their own, so the template keeps it.
-    let options = ChatOptions { is_steady: false, ..chat_options(setup, &args.chat, name.entry()) };
+    let options = ChatOptions { is_steady: false, ..setup.chat_options(&args.chat, drive) };
     let model = LocalModel::behind(engine, options, |engine| Arc::new(Batcher::start(engine, args.parallel.0)))?;
     let (embedders, offline) = (setup.embedders(), setup.is_offline(&args.model.runtime.network));
     let settings = Settings {
@@ -39,11 +41,8 @@ pub fn run(setup: &Setup, args: &ServeArgs) -> Result<()> {
         } else {
             name.to_string()
         },
-        sampling: setup.sampling(
-            &args.model.sampling,
-            recommended_sampling(&name, model.reasoning_tokens > 0).unwrap_or(own_sampling),
-        ),
-        scaffolding: scaffolding(setup, &args.chat, name.entry(), active_parameters),
+        samplings,
+        scaffolding: setup.scaffolding(&args.chat, drive),
         guard: Guard { key, hosts, is_loopback },
         capacity: args.parallel.0 + args.queue.0,
         load_embedder: Box::new(move || embedders.obtain(&catalog::embedders()[0], offline, &Bars::default())),

@@ -20,9 +20,8 @@ use std::path::{Path, PathBuf};
 
 const VERSION: i64 = 1;
 /// The defaults of the settings with these names.
-pub const MAX_STEPS: usize = 24;
-pub const MAX_TOKENS: usize = 2048;
-pub const REASONING_TOKENS: usize = 512;
+pub const MAX_STEPS: usize = 100;
+pub const MAX_TOKENS: usize = 16_384;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]

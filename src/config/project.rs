@@ -1,6 +1,6 @@
 //! A workspace's own settings. Until the user trusts them as they stand, they can only narrow what the agent may do.
 
-use super::{Allow, Config, Home, MAX_STEPS, MAX_TOKENS, REASONING_TOKENS};
+use super::{Allow, Config, Home, MAX_STEPS, MAX_TOKENS};
 use crate::files;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,8 @@ const MCP: &str = ".mcp.json";
 const LIMITS: [(&str, usize); 5] = [
     ("max_steps", MAX_STEPS),
     ("max_tokens", MAX_TOKENS),
-    ("reasoning_tokens", REASONING_TOKENS),
+    // No model has less.
+    ("reasoning_tokens", 512),
     ("token_budget", usize::MAX),
     ("time_budget", usize::MAX),
 ];

@@ -15,6 +15,8 @@ pub enum Aid {
     Rewind,
     Split,
     Grounding,
+    Evidence,
+    FirstTool,
 }
 
 /// One word of `--scaffolding`.
@@ -78,6 +80,11 @@ impl Scaffolding {
     /// Whether the harness chooses skills, roles and external tools for the model, which would call them at random.
     pub fn leads(&self) -> bool {
         self.has(Aid::Triage) || self.has(Aid::Narrowing)
+    }
+
+    /// Whether the model is trusted to do a whole task in the loop, and gets the room for that.
+    pub fn works_in_the_loop(&self) -> bool {
+        self.has(Aid::Evidence) || !self.leads() && !self.has(Aid::Examples)
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -9,6 +9,8 @@ use std::path::Path;
 
 /// The program, the tokenizer and one pass's activations.
 const OVERHEAD: u64 = 250_000_000;
+/// The context that the catalog's estimates are for. The cache has room for that, however small its share.
+const ESTIMATED_CONTEXT: u64 = 8192;
 const LEAST_CONTEXT: u64 = 1024;
 /// Bits a weight, with the scales.
 const QUANTIZATIONS: [(&str, f64); 5] = [("Q8_0", 8.5), ("Q6_K", 6.6), ("Q4_K_M", 4.9), ("Q3_K_M", 4.0), ("Q2_K", 3.2)];
@@ -17,9 +19,18 @@ impl EngineOptions {
     /// Shortens a default context, and bounds the cache, to what `memory` holds. Refuses what can't fit.
     pub fn fit(&mut self, path: &Path, memory: u64, warn: impl FnOnce(String)) -> Result<()> {
         let file = Gguf::open(path)?;
-        let shape = Shape::read(&file)?;
-        let (weights, per_token) =
-            (file.weight_bytes() as u64, shape.cache_bytes_per_token(self.load.cache_type).max(1) as u64);
+        self.fit_shape(&Shape::read(&file)?, file.weight_bytes() as u64, file.parameters(), memory, warn)
+    }
+
+    fn fit_shape(
+        &mut self,
+        shape: &Shape,
+        weights: u64,
+        parameters: usize,
+        memory: u64,
+        warn: impl FnOnce(String),
+    ) -> Result<()> {
+        let per_token = shape.cache_bytes_per_token(self.load.cache_type).max(1) as u64;
         let window = shape.window_bytes(self.load.cache_type);
         let fixed = OVERHEAD + (3 * shape.recurrent_bytes() + 2 * window) as u64;
         let wanted = self.context.unwrap_or(shape.context.min(LARGEST_DEFAULT_CONTEXT)) as u64;
@@ -32,7 +43,7 @@ impl EngineOptions {
         );
         if fitting < wanted.min(LEAST_CONTEXT) {
             let fits = |(_, bits): &&(&str, f64)| {
-                (file.parameters() as f64 * bits / 8.0) as u64 + fixed + LEAST_CONTEXT * per_token < memory
+                (parameters as f64 * bits / 8.0) as u64 + fixed + LEAST_CONTEXT * per_token < memory
             };
             let advice = QUANTIZATIONS
                 .iter()
@@ -47,10 +58,11 @@ impl EngineOptions {
             warn(format!("{needs}, so the context is {fitting}"));
             self.context = Some(fitting as usize);
         }
-        if room
-            < 2 * wanted * per_token + (DEFAULT_CHECKPOINTS * shape.recurrent_bytes() + DEFAULT_WINDOWS * window) as u64
-        {
-            self.cache_bytes.get_or_insert(room as usize / 2);
+        let checkpoints = (DEFAULT_CHECKPOINTS * shape.recurrent_bytes() + DEFAULT_WINDOWS * window) as u64;
+        let least = (ESTIMATED_CONTEXT * per_token + checkpoints / 2).min(room / 2);
+        let most = least.max((room as f64 * self.cache_share) as u64);
+        if most < 2 * wanted * per_token + checkpoints {
+            self.cache_bytes.get_or_insert(most as usize);
         }
         Ok(())
     }
@@ -70,4 +82,16 @@ fn what_does_not_fit_names_what_would() {
             && fitted(None, 370).contains("Q4_K_M")
             && fitted(None, 99).contains("smaller model")
     );
+}
+
+#[test]
+fn on_8_gb_the_default_model_and_its_cache_fit_the_catalog_s_estimate() {
+    let (entry, shape) = (
+        sconce_models::catalog::find("qwen3.5-4b").unwrap(),
+        sconce_models::random::RandomModel::named("qwen3.5-4b").unwrap().shape,
+    );
+    let (mut options, weights) = (crate::testing::options(), entry.download_bytes);
+    options.fit_shape(&shape, weights, 4_200_000_000, 8 << 30, drop).unwrap();
+    let working = OVERHEAD + 3 * shape.recurrent_bytes() as u64;
+    assert!(weights + working + options.cache_bytes.unwrap() as u64 <= entry.memory_bytes && options.context.is_none());
 }

@@ -7,6 +7,7 @@ use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
 use llguidance::{Matcher, ParserFactory};
 use sconce_models::tokenizer::Tokenizer;
+use serde_json::Value;
 use std::sync::Arc;
 
 /// llguidance gives its lexer a budget of work that only a mask renews, and checking single tokens spends it.
@@ -22,6 +23,10 @@ pub struct JsonRules {
     /// Why the rules allow more than the schema, if they do. Values must then be checked afterwards.
     pub relaxed: Option<String>,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("no value can fit the schema ({0})")]
+struct Unsatisfiable(String);
 
 impl Grammars {
     pub fn new(tokenizer: &Arc<Tokenizer>) -> Result<Self> {
@@ -63,16 +68,27 @@ impl Grammars {
         Ok(())
     }
 
-    /// Rules that define `name`, and enforce as much of `schema` as a grammar can.
+    /// Rules that define `name`, and enforce as much of `schema` as a grammar can. They leave out the optional properties
+    /// that no value can fit.
     pub fn json_rules(&self, name: &str, schema: &Schema, syntax: Syntax) -> Result<JsonRules> {
+        match self.strictest_rules(name, schema.json(), syntax) {
+            Err(error) if error.is::<Unsatisfiable>() => {
+                let is_unfit = |part: &Value| {
+                    self.strictest_rules(name, part, Syntax::Json).is_err_and(|error| error.is::<Unsatisfiable>())
+                };
+                self.strictest_rules(name, &json_rules::without_optional(schema.json(), is_unfit), syntax)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn strictest_rules(&self, name: &str, schema: &Value, syntax: Syntax) -> Result<JsonRules> {
         let mut relaxed = None;
         for rigour in [Rigour::Exact, Rigour::Supported, Rigour::Structure] {
-            let text = json_rules::write(name, schema.json(), rigour, syntax);
+            let text = json_rules::write(name, schema, rigour, syntax);
             match self.compile(&format!("start: {name}\n{text}")) {
                 Ok(_) => return Ok(JsonRules { text, relaxed }),
-                Err(error) if error.to_string().contains("Unsatisfiable") => {
-                    bail!("no value can fit the schema ({error})")
-                }
+                Err(error) if error.to_string().contains("Unsatisfiable") => bail!(Unsatisfiable(error.to_string())),
                 Err(error) => _ = relaxed.get_or_insert(error.to_string()),
             }
         }

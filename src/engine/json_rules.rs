@@ -69,6 +69,25 @@ pub fn write(name: &str, schema: &Value, rigour: Rigour, syntax: Syntax) -> Stri
     format!("{name}: {value}\n{}", writer.rules)
 }
 
+/// `schema` without those of its optional properties, at any depth, whose own schema `is_dropped`.
+pub fn without_optional(schema: &Value, is_dropped: impl Fn(&Value) -> bool) -> Value {
+    let alone = |property: &Value| {
+        let mut alone = json!({"allOf": [property]});
+        for shared in ["$defs", "definitions"].into_iter().filter(|shared| schema.get(shared).is_some()) {
+            alone[shared] = schema[shared].clone();
+        }
+        alone
+    };
+    let mut rest = schema.clone();
+    for_each_schema(&mut rest, &mut |keywords| {
+        let required = keywords.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+        if let Some(Value::Object(properties)) = keywords.get_mut("properties") {
+            properties.retain(|name, own| required.iter().any(|needed| needed == name) || !is_dropped(&alone(own)));
+        }
+    });
+    rest
+}
+
 fn adjust(keywords: &mut Map<String, Value>, rigour: Rigour) {
     if rigour == Rigour::Structure {
         keywords.retain(|keyword, _| !COSTLY.contains(&keyword.as_str()));

@@ -29,7 +29,7 @@ pub use llguidance::Matcher;
 pub use loose_schema::modernised;
 pub use params::{CDATA, PARAM_CLOSE, PARAM_OPEN, spell_param};
 pub use sampler::Sampler;
-pub use schema::Schema;
+pub use schema::{Schema, bounds_its_lists};
 pub use score::{Score, Scoring};
 pub use syntax::{GEMMA_QUOTE, Syntax, XML_END, XML_QUOTED, XmlValue, is_bare_key, is_xml_safe, token_or_letters};
 
@@ -64,6 +64,8 @@ pub struct EngineOptions {
     pub reuse: bool,
     /// Memory for that. By default, two full contexts.
     pub cache_bytes: Option<usize>,
+    /// The most of the memory beside the weights that `fit` lets the default cache take.
+    pub cache_share: f64,
     pub store: Option<StateStore>,
     pub forced_tokens: bool,
     pub drafts: bool,
@@ -78,6 +80,7 @@ impl EngineOptions {
             context: None,
             reuse: true,
             cache_bytes: None,
+            cache_share: 0.125,
             store: None,
             forced_tokens: true,
             drafts: true,

@@ -37,6 +37,17 @@ impl Schema {
     }
 }
 
+/// Whether a schema has lists, and says of each how long it may be.
+pub fn bounds_its_lists(schema: &Value) -> bool {
+    let mut are_bounded = Vec::new();
+    super::json_rules::for_each_schema(&mut super::modernised(schema.clone()), &mut |keywords| {
+        if keywords.contains_key("items") || keywords.get("type").is_some_and(|kind| kind == "array") {
+            are_bounded.push(keywords.contains_key("maxItems"));
+        }
+    });
+    !are_bounded.is_empty() && !are_bounded.contains(&false)
+}
+
 fn depth(value: &Value) -> usize {
     let inner = value
         .as_array()

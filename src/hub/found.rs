@@ -23,6 +23,8 @@ pub struct Found {
     /// The file, or Ollama's manifest where there is no GGUF file.
     pub path: PathBuf,
     pub bytes: u64,
+    /// Whether Ollama applies a LoRA adapter to that file.
+    has_adapter: bool,
 }
 
 impl Program {
@@ -46,7 +48,7 @@ impl Program {
             Self::LlamaCpp => {
                 given_or("LLAMA_CACHE", vec![caches.join("llama.cpp"), home.join("Library/Caches/llama.cpp")])
             }
-            Self::LmStudio => vec![home.join(".lmstudio/models"), home.join(".cache/lm-studio/models")],
+            Self::LmStudio => lm_studio_folders(&home),
             Self::Ollama => {
                 given_or("OLLAMA_MODELS", vec![home.join(".ollama/models"), "/usr/share/ollama/.ollama/models".into()])
             }
@@ -83,8 +85,22 @@ impl Program {
             Some(rest) => format!("{}/", rest.split('/').next()?.replacen("--", "/", 1)),
             None => inside.strip_suffix(file_name)?.into(),
         };
-        Some(Found { program: self, name: format!("{}:{repository}{}", self.prefix(), stem(inside)), path, bytes })
+        let name = format!("{}:{repository}{}", self.prefix(), stem(inside));
+        Some(Found { program: self, name, path, bytes, has_adapter: false })
     }
+}
+
+/// A file may point to LM Studio's own folder, and the settings in that may name another for the models.
+fn lm_studio_folders(home: &Path) -> Vec<PathBuf> {
+    let read = |path: PathBuf| crate::files::read_text(&path).unwrap_or_default();
+    let pointed = PathBuf::from(read(home.join(".lmstudio-home-pointer")).trim().trim_matches('"'));
+    let mut folders = Vec::new();
+    for own in [pointed, home.join(".lmstudio"), home.join(".cache/lm-studio")].iter().filter(|own| own.is_absolute()) {
+        let settings: Value = serde_json::from_str(&read(own.join("settings.json"))).unwrap_or_default();
+        folders.extend(settings["downloadsFolder"].as_str().map(PathBuf::from).filter(|folder| folder.is_absolute()));
+        folders.push(own.join("models"));
+    }
+    folders
 }
 
 fn modified(path: &Path) -> Option<std::time::SystemTime> {
@@ -108,21 +124,31 @@ fn of_manifest(folder: &Path, manifest: PathBuf) -> Option<Found> {
         Some(layer) => folder.join("blobs").join(layer["digest"].as_str()?.replace([':', '/'], "-")),
         None => manifest,
     };
-    Some(Found { program: Program::Ollama, name, bytes: path.metadata().ok()?.len(), path })
+    let has_adapter = layers.iter().any(|layer| layer["mediaType"] == "application/vnd.ollama.image.adapter");
+    Some(Found { program: Program::Ollama, name, bytes: path.metadata().ok()?.len(), path, has_adapter })
 }
 
 impl Found {
     /// Reads its header, and fails if it can't be run.
     pub fn check(&self) -> Result<()> {
-        let name = &self.name;
-        match Gguf::open(&self.path).and_then(|file| Model::check(&file)) {
+        let (name, is_ollama) = (&self.name, self.program == Program::Ollama);
+        if self.has_adapter {
+            bail!("{name} has a LoRA adapter, which Sconce can't apply; merge it into its base model, or run that");
+        }
+        let file = Gguf::open(&self.path);
+        let is_whole = file.is_ok();
+        match file.and_then(|file| Model::check(&file)) {
             Ok(()) => Ok(()),
-            Err(Error::NotGguf { .. }) if self.program == Program::Ollama => {
+            Err(Error::NotGguf { .. }) if is_ollama => {
                 bail!("{name} is in Ollama's own layout, and not a GGUF file; pull a GGUF of it from the hub")
             }
-            Err(Error::Unsupported { what, .. }) if self.program == Program::Ollama => bail!(
+            Err(Error::Unsupported { what, .. }) if is_ollama => bail!(
                 "{name} uses {what}, which is Ollama's own layout or one that Sconce can't run; a GGUF of it from the hub may work"
             ),
+            // Ollama converts some families itself, and gives their keys and tensors other names or shapes.
+            Err(Error::Damaged { problem, .. }) if is_ollama && is_whole => {
+                bail!("{name} is in Ollama's own layout ({problem}); pull a GGUF of it from the hub")
+            }
             Err(error) => Err(error).context(format!("{name} can't be run")),
         }
     }

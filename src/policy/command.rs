@@ -36,6 +36,8 @@ pub struct Script {
     is_garbled: bool,
     /// Whether it does more than run its commands: sets variables, defines functions or writes files.
     has_effects: bool,
+    /// Whether it starts something in the background.
+    forks: bool,
 }
 
 fn literal(node: Node, source: &str) -> Word {
@@ -80,6 +82,8 @@ impl Script {
         let mut nodes = vec![tree.root_node()];
         while let Some(node) = nodes.pop() {
             nodes.extend(node.named_children(&mut node.walk()));
+            script.forks |=
+                node.kind() != "binary_expression" && node.children(&mut node.walk()).any(|part| part.kind() == "&");
             let field = |name: &str| -> Vec<Word> {
                 node.children_by_field_name(name, &mut node.walk()).map(|word| literal(word, source)).collect()
             };
@@ -154,6 +158,7 @@ impl Script {
                         Self::nested(&words.join(" "), depth + 1)
                     });
                     self.is_opaque |= inner.is_opaque;
+                    self.forks |= inner.forks;
                     self.inner.extend(inner.commands.into_iter().chain(inner.inner));
                     self.written.extend(inner.written);
                 }
@@ -163,6 +168,11 @@ impl Script {
         let is_hook = program(&words).is_some_and(|name| ["alias", "trap"].contains(&name));
         self.delegating.extend((is_shell || is_hook || self.inner.len() > inner_before).then_some(self.commands.len()));
         self.commands.push(words);
+    }
+
+    /// Whether it starts something in the background, and does not wait for it.
+    pub fn leaves_jobs(&self) -> bool {
+        self.forks && self.commands.iter().chain(&self.inner).all(|command| program(command) != Some("wait"))
     }
 
     /// The words that a program which makes files is given.

@@ -9,7 +9,9 @@ mod workspace;
 
 pub use command::Script;
 pub use rules::{Rules, UNSURVEYED};
-pub use sandbox::{Access, Family, Launch, Layer, Sandbox, SandboxSettings, founder, stand_in_for};
+pub use sandbox::{
+    Access, Family, Launch, Layer, Sandbox, SandboxSettings, ShellState, ShellTurn, founder, stand_in_for,
+};
 pub use tracked::tracked_but_ignored;
 pub use workspace::{Workspace, is_file, walk};
 

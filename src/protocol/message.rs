@@ -77,6 +77,9 @@ pub enum Finish {
 /// The very tokens that a model wrote, so that they never have to be derived from text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sampled {
+    /// Whether they follow a prompt that rules out reasoning.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_direct: bool,
     /// Names the vocabulary and dialect in which `ids` mean this reply.
     pub encoding: String,
     pub ids: Vec<u32>,

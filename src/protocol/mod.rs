@@ -11,4 +11,4 @@ pub use change::{FileChange, FileDiff, How};
 pub use event::{Compaction, Event, Kept, Outcome, Usage, UserCommand};
 pub use message::{Call, Finish, Message, Reply, Sampled, Status, ToolResult, ToolSpec};
 pub use plan::{Plan, PlanStep, Progress};
-pub use request::{Answer, Aside, Attempt, Form, Offered, Sampling, Setting, Thought};
+pub use request::{Answer, Aside, Attempt, Form, Offered, Sampling, Samplings, Setting, Thought};

@@ -48,6 +48,19 @@ impl Sampling {
     }
 }
 
+/// The sampling for replies with reasoning, and for those without.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Samplings {
+    pub reasoning: Sampling,
+    pub direct: Sampling,
+}
+
+impl Samplings {
+    pub fn of_mode(self, reasons: bool) -> Sampling {
+        if reasons { self.reasoning } else { self.direct }
+    }
+}
+
 fn is_zero(value: &f32) -> bool {
     *value == 0.0
 }
@@ -67,6 +80,9 @@ pub struct Setting {
     /// Zero, where reasoning is off.
     pub reasoning_tokens: usize,
     pub sampling: Sampling,
+    /// For what is written without reasoning, where that differs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub direct_sampling: Option<Sampling>,
     pub scaffolding: Vec<String>,
     pub instructions: String,
     pub tools: Vec<ToolSpec>,
@@ -138,6 +154,13 @@ pub enum Form {
     Pattern(String),
 }
 
+impl Form {
+    /// Whether the answer is written freely. Any other is a decision or a short value, for which the likeliest is best.
+    pub fn is_free(&self) -> bool {
+        matches!(self, Self::Text | Self::List(_) | Self::Between(..))
+    }
+}
+
 /// A question that is asked in a fresh context, and what the model answered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aside {
@@ -149,7 +172,7 @@ pub struct Aside {
     pub text: String,
     pub form: Form,
     pub max_tokens: usize,
-    /// How many answers are sampled beside the greedy one.
+    /// How many answers are sampled beside the first.
     #[serde(default)]
     pub samples: usize,
     /// With another seed, the same question gets other samples.
@@ -168,7 +191,7 @@ pub struct Aside {
 }
 
 impl Aside {
-    /// One greedy answer, without reasoning.
+    /// One answer, without reasoning.
     pub fn new(question: &str, text: impl Into<String>, form: Form, max_tokens: usize) -> Self {
         Self {
             question: question.into(),

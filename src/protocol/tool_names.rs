@@ -17,9 +17,14 @@ pub const MOVE_FILE: &str = "move_file";
 pub const COPY_FILE: &str = "copy_file";
 pub const DELETE_FILE: &str = "delete_file";
 pub const SHELL: &str = "shell";
+pub const SHELL_JOB: &str = "shell_job";
 /// What the journal calls a workflow's change. No model is offered it, and the rules are those of the tools that it stands for.
 pub const APPLY_CHANGES: &str = "apply_changes";
 
 /// Tools that show what is in files, as `read_file` and `grep` do. What closes one of those two closes these, and a
 /// role that has one of those two has these.
 pub const READERS: [&str; 4] = [SEARCH, OUTLINE, QUERY_TABLES, READ_GIT];
+
+/// Tools that do nothing that a command can't. A capable model is told of them only once it has to do without the shell.
+pub const STAND_INS: [&str; 9] =
+    [LIST_DIR, OUTLINE, READ_GIT, CALCULATE, APPEND_FILE, REPLACE_ALL, MOVE_FILE, COPY_FILE, DELETE_FILE];

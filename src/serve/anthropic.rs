@@ -51,12 +51,13 @@ fn read(server: &Server, body: &Value, is_only_counted: bool) -> Result<(Chat, L
     chat.allows_one_call = choice["disable_parallel_tool_use"] == true;
     chat.schema = optional(&body["output_config"]["format"], "schema")?.or(optional(&body["output_format"], "schema")?);
     let thinking = &body["thinking"];
+    chat.ask_for_effort(&body["output_config"]["effort"], server);
     chat.reasoning_tokens = if thinking.is_null() || thinking["type"] == "disabled" {
         Some(0)
     } else {
-        optional(thinking, "budget_tokens")?.or(Some(server.model.reasoning_tokens))
+        optional(thinking, "budget_tokens")?.or(chat.reasoning_tokens).or(Some(server.model.reasoning_tokens))
     };
-    Ok((chat.finish(server)?, Limits::read(server, body)?))
+    chat.finish(server, body)
 }
 
 fn add(chat: &mut Chat, message: &Value) -> Result<()> {

@@ -5,7 +5,7 @@ use super::fields::Limits;
 use super::{Server, first_tool, single};
 use crate::chat::{Conversation, LocalConversation};
 use crate::config::Aid;
-use crate::engine::modernised;
+use crate::engine::{bounds_its_lists, modernised};
 use crate::protocol::{Message, Reply, ToolSpec};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -47,6 +47,7 @@ pub struct Chat {
     pub schema: Option<Value>,
     /// Nothing, if the client does not say whether the model is to reason.
     pub reasoning_tokens: Option<usize>,
+    effort: Option<&'static str>,
     /// Whether no reply is wanted, but the number of its tokens.
     pub is_only_counted: bool,
     /// The start of the reply, which the client has written as a last message from the assistant.
@@ -121,7 +122,22 @@ impl Chat {
         self.messages.extend(self.results.drain(..).map(|(_, result)| result));
     }
 
-    pub fn finish(mut self, server: &Server) -> Result<Self> {
+    /// Sets the budget for reasoning, and what the template tells the model, if the request names an effort.
+    pub fn ask_for_effort(&mut self, effort: &Value, server: &Server) {
+        let usual = server.model.reasoning_tokens;
+        let (told, tokens) = match effort.as_str() {
+            None => return,
+            Some("none" | "minimal") => ("low", 0),
+            Some("low") => ("low", usual / 2),
+            Some("high") => ("high", usual.saturating_mul(4)),
+            Some("xhigh" | "max") => ("high", usual.saturating_mul(8)),
+            Some(_) => ("medium", usual),
+        };
+        (self.effort, self.reasoning_tokens) = (Some(told), Some(tokens));
+    }
+
+    /// Checks the conversation, and reads the limits of the request's `body`.
+    pub fn finish(mut self, server: &Server, body: &Value) -> Result<(Self, Limits)> {
         self.settle();
         if self.messages.is_empty() && !self.system.is_empty() {
             self.messages.push(Message::User(std::mem::take(&mut self.system)));
@@ -162,7 +178,8 @@ impl Chat {
             matches!(self.choice, ToolChoice::Auto | ToolChoice::None) || self.tools.iter().any(is_offered),
             "`tool_choice` asks for a tool that `tools` does not have"
         );
-        Ok(self)
+        let reasons = server.model.reasoning_tokens > 0 && self.reasoning_tokens != Some(0) && self.prefill.is_empty();
+        Ok((self, Limits::read(body, server.samplings.of_mode(reasons))?))
     }
 
     pub(super) fn is_guided(&self, server: &Server) -> bool {
@@ -172,6 +189,7 @@ impl Chat {
     /// With the tools declared, or without.
     pub(super) fn open(&self, server: &Server, limits: &Limits, declares: bool) -> Result<LocalConversation, ApiError> {
         let model = server.model.reasoning_for(self.reasoning_tokens.unwrap_or(server.model.reasoning_tokens));
+        let model = model.with_effort(self.effort);
         let instructions = if declares && self.is_guided(server) {
             format!("{}\n\n{}", self.system, single::INSTRUCTIONS)
         } else {
@@ -183,8 +201,8 @@ impl Chat {
             .converse(limits.sampling, instructions.trim_start(), if declares { &self.tools } else { &[] }, note)
             .map_err(ApiError::invalid)?;
         unusable.map_or(Ok(()), |warning| Err(ApiError::invalid(anyhow::anyhow!(warning))))?;
-        // Data may well repeat itself, and a client that sets a limit has bounded the cost.
-        conversation.ends_loops = limits.max_tokens.is_none() && self.schema.is_none();
+        // Data may well repeat itself, and a client that sets a limit or the lengths of its lists has bounded the cost.
+        conversation.ends_loops = limits.max_tokens.is_none() && !self.schema.as_ref().is_some_and(bounds_its_lists);
         conversation.prefill.clone_from(&self.prefill);
         let messages = if declares { self.messages.clone() } else { super::guided::without_calls(&self.messages) };
         messages

@@ -1,6 +1,5 @@
 //! The fields of a request's body, and those that all routes share.
 
-use super::Server;
 use crate::protocol::Sampling;
 use crate::units::brief;
 use anyhow::{Context, Result, bail, ensure};
@@ -119,14 +118,14 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn read(server: &Server, body: &Value) -> Result<Self> {
+    /// `usual` is the sampling for what the request leaves unsaid.
+    pub fn read(body: &Value, usual: Sampling) -> Result<Self> {
         let number = |name: &str, range: std::ops::RangeInclusive<f32>, usual: f32| {
             let value = optional(body, name)?.unwrap_or(usual);
             ensure!(range.contains(&value), "`{name}` must be from {} to {}", range.start(), range.end());
             Ok(value)
         };
         refuse(body, &UNSUPPORTED)?;
-        let usual = server.sampling;
         let repetition = number("repetition_penalty", 0.1..=10.0, usual.repeat_penalty)?;
         let sampling = Sampling {
             temperature: number("temperature", 0.0..=100.0, usual.temperature)?,

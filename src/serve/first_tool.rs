@@ -19,10 +19,11 @@ const PLAIN: [&str; 6] = ["type", "properties", "required", "additionalPropertie
 /// Whether the model is small, and the prompt long, enough for it to lose sight of its tools.
 pub fn is_needed(chat: &Chat, server: &Server) -> bool {
     let bytes = chat.system.len() + serde_json::to_string(&chat.tools).map_or(0, |tools| tools.len());
-    server.scaffolding.has(Aid::Triage) && !chat.is_guided(server) && !chat.tools.is_empty() && bytes > LONG_BYTES
+    let has_aid = server.scaffolding.has(Aid::FirstTool) && server.scaffolding.has(Aid::Triage);
+    has_aid && !chat.is_guided(server) && !chat.tools.is_empty() && bytes > LONG_BYTES
 }
 
-/// Nothing, if the model is left to itself.
+/// The tool that the reply is to call. `None` if the model needs no such help, or chooses none.
 pub fn choose(
     chat: &Chat,
     server: &Server,

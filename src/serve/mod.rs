@@ -23,7 +23,7 @@ pub use guard::Guard;
 
 use crate::chat::LocalModel;
 use crate::config::Scaffolding;
-use crate::protocol::{Reply, Sampling, Usage};
+use crate::protocol::{Reply, Sampling, Samplings, Usage};
 use anyhow::Result;
 use axum::Json;
 use axum::extract::{Request, State};
@@ -52,7 +52,7 @@ pub struct Settings {
     pub model: LocalModel,
     pub parameters: usize,
     /// For what a request leaves unsaid.
-    pub sampling: Sampling,
+    pub samplings: Samplings,
     pub scaffolding: Scaffolding,
     pub guard: Guard,
     /// Requests that may be running or waiting.
@@ -93,7 +93,7 @@ pub fn complete_chat(
         name: String::new(),
         model: model.clone(),
         parameters: 0,
-        sampling,
+        samplings: Samplings { reasoning: sampling, direct: sampling },
         scaffolding: scaffolding.clone(),
         guard: Guard { key: None, hosts: Vec::new(), is_loopback: true },
         capacity: 1,

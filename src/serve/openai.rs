@@ -50,19 +50,21 @@ pub(super) fn read(server: &Server, body: &Value) -> Result<(Chat, Limits)> {
         _ => bail!("the type of `response_format` must be text, json_object or json_schema"),
     };
     chat.allows_one_call = optional(body, "parallel_tool_calls")? == Some(false);
-    let (effort, switch) = (&body["reasoning_effort"], &body["chat_template_kwargs"]["enable_thinking"]);
-    chat.reasoning_tokens = if effort == "none" || switch == false {
-        Some(0)
-    } else {
-        (effort.is_string() || switch == true).then_some(server.model.reasoning_tokens)
-    };
+    let template = &body["chat_template_kwargs"];
+    chat.reasoning_tokens = (template["enable_thinking"] == true).then_some(server.model.reasoning_tokens);
+    for effort in [&template["reasoning_effort"], &body["reasoning"]["effort"], &body["reasoning_effort"]] {
+        chat.ask_for_effort(effort, server);
+    }
+    if template["enable_thinking"] == false {
+        chat.reasoning_tokens = Some(0);
+    }
     let is_open =
         chat.messages.last().is_some_and(|last| matches!(last, Message::Assistant(reply) if reply.calls.is_empty()));
     ensure!(
         !is_open || body["continue_final_message"] != false,
         "a last message from the assistant is continued; leave `continue_final_message` out, or end with the user's words"
     );
-    Ok((chat.finish(server)?, Limits::read(server, body)?))
+    chat.finish(server, body)
 }
 
 fn add(chat: &mut Chat, message: &Value) -> Result<()> {

@@ -27,7 +27,7 @@ const MOST_INPUT_BYTES: usize = 1_000_000;
 pub async fn completions(server: Arc<Server>, body: Value) -> Result<Response, ApiError> {
     refuse(&body, &["response_format", "json_schema", "guided_json"]).map_err(ApiError::invalid)?;
     let (limits, spelling) =
-        (Limits::read(&server, &body).map_err(ApiError::invalid)?, Chunks::new(&server, &body, false));
+        (Limits::read(&body, server.samplings.direct).map_err(ApiError::invalid)?, Chunks::new(&server, &body, false));
     let is_streamed = limits.is_streamed;
     server.start(move |server, sink| complete(server, &body, &limits, sink))?.respond(is_streamed, spelling).await
 }

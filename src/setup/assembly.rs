@@ -1,10 +1,11 @@
 //! Puts an agent together from flags, the environment and `config.toml`.
 
-use super::options::{ChatArgs, EndpointArgs, HarnessArgs, ModelArgs, SandboxArgs};
-use super::{Setup, recommended_sampling};
+use super::Setup;
+use super::options::{EndpointArgs, HarnessArgs, ModelArgs, SandboxArgs};
 use crate::agent::{Agent, Kit, Limits, Opened, Session, Settings, Workbench, preamble};
-use crate::chat::{ChatModel, ChatOptions, Endpoint, EndpointOptions, LocalModel};
-use crate::config::{MemoryMode, Positive, Scaffolding, Switch};
+use crate::chat::{ChatModel, Endpoint, EndpointOptions, LocalModel};
+use crate::config::{MemoryMode, Positive, Scaffolding};
+use crate::engine::Engine;
 use crate::hub::{ModelName, Reporter};
 use crate::journal::Journal;
 use crate::policy::{Policy, SandboxSettings, Workspace};
@@ -12,49 +13,32 @@ use crate::protocol::{Event, Sampling, Setting};
 use crate::tools::{Environment, Shelf, Toolbox};
 use crate::workflows;
 use anyhow::{Context, Result, ensure};
-use sconce_models::catalog;
+use sconce_models::{Device, catalog};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 const ENDPOINT_SECONDS: usize = 300;
+/// What one core with AVX2 does in a second of prefill.
+const MULTIPLY_ADDS: usize = 80_000_000_000;
 
 /// A model with the help that it gets. Any number of sessions can be made from it.
 #[derive(Clone)]
 pub struct Loaded {
     pub name: String,
-    pub model: Rc<dyn ChatModel>,
+    pub model: Arc<dyn ChatModel>,
     /// The same, unless it is behind an endpoint.
     pub local: Option<LocalModel>,
     pub sampling: Sampling,
     pub scaffolding: Scaffolding,
+    /// About how many tokens it reads in a second. `None` on a GPU or behind an endpoint, where that is no limit.
+    pub prefill_speed: Option<usize>,
     pub memory: MemoryMode,
     pub system: Option<String>,
-    pub kit: Rc<Kit>,
-    final_model: Option<Rc<dyn ChatModel>>,
+    pub kit: Arc<Kit>,
+    final_model: Option<Arc<dyn ChatModel>>,
     reporter: Arc<dyn Reporter>,
-}
-
-/// The catalog's aids for a model, with the user's adjustments.
-pub fn scaffolding(setup: &Setup, args: &ChatArgs, entry: Option<&catalog::Entry>, parameters: usize) -> Scaffolding {
-    let adjustments = args.scaffolding.as_ref().or(setup.config.scaffolding.as_ref()).into_iter().flatten().copied();
-    catalog::scaffolding(entry.map_or(parameters, |entry| entry.active_parameters))
-        .iter()
-        .map(|aid| aid.parse().expect("the catalog names only known aids"))
-        .chain(adjustments)
-        .collect()
-}
-
-pub fn chat_options(setup: &Setup, args: &ChatArgs, entry: Option<&catalog::Entry>) -> ChatOptions {
-    let config = &setup.config;
-    let usual = entry.and_then(|entry| entry.reasoning_tokens).unwrap_or(crate::config::REASONING_TOKENS);
-    let reasoning_tokens = match args.reasoning.or(config.reasoning) {
-        Some(Switch::Off) => 0,
-        _ => number(args.reasoning_tokens, config.reasoning_tokens).unwrap_or(usual),
-    };
-    ChatOptions { dialect: args.dialect.or(config.dialect), reasoning_tokens, is_steady: true }
 }
 
 pub fn read_system_prompt(path: &Path) -> Result<String> {
@@ -99,35 +83,47 @@ impl Loaded {
     }
 
     fn alone(setup: &Setup, args: &HarnessArgs, name: Option<&str>) -> Result<Self> {
-        let reasoning_tokens = chat_options(setup, &args.chat, None).reasoning_tokens;
-        if let Some(endpoint) = endpoint(setup, &args.endpoint, &args.model, name, reasoning_tokens)? {
-            let parameters = endpoint.parameters.unwrap_or(usize::MAX);
-            let scaffolding = scaffolding(setup, &args.chat, catalog::find(&endpoint.model), parameters);
-            let sampling = setup.sampling(&args.model.sampling, Sampling::default());
-            return Ok(Self::of(setup, endpoint.model.clone(), Rc::new(endpoint), sampling, scaffolding));
+        let reasoning_tokens = setup.chat_options(&args.chat, catalog::drive(None, usize::MAX)).reasoning_tokens;
+        if let Some(mut endpoint) = endpoint(setup, &args.endpoint, &args.model, name, reasoning_tokens)? {
+            let entry = catalog::find(&endpoint.model);
+            let drive = catalog::drive(entry, endpoint.parameters.unwrap_or(usize::MAX));
+            let samplings = setup.samplings(&args.model.sampling, entry, Sampling::default());
+            let sampling = samplings.of_mode(reasoning_tokens > 0);
+            endpoint.direct_sampling = Some(samplings.direct).filter(|direct| *direct != sampling);
+            let scaffolding = setup.scaffolding(&args.chat, drive);
+            return Ok(Self::of(setup, endpoint.model.clone(), Arc::new(endpoint), sampling, scaffolding));
         }
         let name = setup.model_name(name, &args.model.runtime.network, args.model.threads)?;
         let mut engine = setup.engine(&name, &args.model)?;
         engine.draft_from(setup.sessions().latest_replies());
-        let scaffolding = scaffolding(setup, &args.chat, name.entry(), engine.active_parameters);
-        let own_sampling = engine.sampling;
-        let model = LocalModel::new(engine, chat_options(setup, &args.chat, name.entry()))?;
-        let usual = recommended_sampling(&name, model.reasoning_tokens > 0).unwrap_or(own_sampling);
-        let sampling = setup.sampling(&args.model.sampling, usual);
-        let loaded = Self::of(setup, name.to_string(), Rc::new(model.clone()), sampling, scaffolding);
-        Ok(Self { local: Some(model), ..loaded })
+        let drive = catalog::drive(name.entry(), engine.parameters);
+        let samplings = setup.samplings(&args.model.sampling, name.entry(), engine.sampling);
+        let prefill_speed = prefill_speed(&mut engine, setup.threads(args.model.threads));
+        let mut model = LocalModel::new(engine, setup.chat_options(&args.chat, drive))?;
+        let sampling = samplings.of_mode(model.reasoning_tokens > 0);
+        model.direct_sampling = Some(samplings.direct).filter(|direct| *direct != sampling);
+        let scaffolding = setup.scaffolding(&args.chat, drive);
+        let loaded = Self::of(setup, name.to_string(), Arc::new(model.clone()), sampling, scaffolding);
+        Ok(Self { local: Some(model), prefill_speed, ..loaded })
     }
 
-    fn of(setup: &Setup, name: String, model: Rc<dyn ChatModel>, sampling: Sampling, scaffolding: Scaffolding) -> Self {
+    fn of(
+        setup: &Setup,
+        name: String,
+        model: Arc<dyn ChatModel>,
+        sampling: Sampling,
+        scaffolding: Scaffolding,
+    ) -> Self {
         Self {
             name,
             model,
             local: None,
             sampling,
             scaffolding,
+            prefill_speed: None,
             memory: MemoryMode::default(),
             system: None,
-            kit: Rc::default(),
+            kit: Arc::default(),
             final_model: None,
             reporter: Arc::clone(&setup.reporter),
         }
@@ -135,8 +131,9 @@ impl Loaded {
 
     /// Another model, with this one's kit, memory and system prompt.
     pub fn with_model(&self, setup: &Setup, args: &HarnessArgs, name: &str) -> Result<Self> {
-        let Self { name, model, local, sampling, scaffolding, .. } = Self::alone(setup, args, Some(name))?;
-        Ok(Self { name, model, local, sampling, scaffolding, ..self.clone() })
+        let Self { name, model, local, sampling, scaffolding, prefill_speed, .. } =
+            Self::alone(setup, args, Some(name))?;
+        Ok(Self { name, model, local, sampling, scaffolding, prefill_speed, ..self.clone() })
     }
 
     /// Its state is saved for `session`, if one is given.
@@ -202,6 +199,7 @@ impl Loaded {
             system: self.system.clone(),
             check: args.check.clone(),
             verify,
+            prefill_speed: self.prefill_speed,
         };
         let skills: Vec<_> = self.kit.guides.skills.iter().map(|skill| skill.folder.clone()).collect();
         let mut sandbox =
@@ -222,7 +220,7 @@ impl Loaded {
         session.final_model =
             self.final_model.as_ref().map(|model| model.open(self.sampling, "", &[], &mut drop)).transpose()?;
         let mut bench =
-            Workbench::new(Toolbox::new(self.kit.tools(), environment), policy, journal, Rc::clone(&self.kit));
+            Workbench::new(Toolbox::new(self.kit.tools(), environment), policy, journal, Arc::clone(&self.kit));
         bench.long_term = long_term;
         let (own, setup, args) = (self.clone(), setup.clone(), args.clone());
         bench.open_model = Some(Box::new(move |name| {
@@ -234,8 +232,14 @@ impl Loaded {
             let loaded = if name == own.name { own.clone() } else { own.with_model(&setup, &args, name)? };
             Ok((loaded.conversation(None)?, loaded.scaffolding))
         }));
-        Agent::new(bench, session, workflows::solve)
+        Ok(Agent::new(bench, session, workflows::solve))
     }
+}
+
+/// An estimate and not a measurement, so that a task shows the model the same results each time.
+fn prefill_speed(engine: &mut Engine, threads: usize) -> Option<usize> {
+    let is_on_cpu = engine.model().device() == Device::Cpu || engine.model().split().is_some();
+    is_on_cpu.then(|| threads * MULTIPLY_ADDS / engine.active_parameters.max(1))
 }
 
 pub fn sandbox_settings(setup: &Setup, args: &SandboxArgs) -> SandboxSettings {
@@ -253,6 +257,7 @@ pub fn sandbox_settings(setup: &Setup, args: &SandboxArgs) -> SandboxSettings {
         write: paths(&args.sandbox_write, &config.sandbox_write),
         variables: args.sandbox_env.clone().or(config.sandbox_env.clone()).unwrap_or_default(),
         timeout: number(args.shell_timeout, config.shell_timeout).map_or(default.timeout, seconds),
+        longest_timeout: number(args.shell_timeout, config.shell_timeout).map_or(default.longest_timeout, seconds),
         output_bytes: number(args.shell_output, config.shell_output)
             .map_or(default.output_bytes, |megabytes| megabytes * 1_000_000),
         processes: number(args.shell_processes, config.shell_processes).unwrap_or(default.processes),

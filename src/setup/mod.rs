@@ -4,6 +4,7 @@
 pub mod agents_file;
 pub mod assembly;
 mod default_model;
+mod drive;
 mod gpu;
 pub mod kit;
 mod memory;
@@ -155,7 +156,6 @@ impl Setup {
         let draft_model =
             args.draft_model.as_ref().or(self.config.draft_model.as_ref()).filter(|_| with(Technique::Drafts));
         Ok(EngineOptions {
-            load,
             context: args.ctx.or(self.config.ctx).map(|context| context.0),
             reuse: with(Technique::PrefixCache),
             cache_bytes: args.cache_memory.or(self.config.cache_memory).map(|megabytes| megabytes.0 * 1_000_000),
@@ -165,11 +165,15 @@ impl Setup {
             draft_model: draft_model
                 .map(|name| self.obtain(&ModelName::parse(name)?, &args.network, threads))
                 .transpose()?,
+            ..EngineOptions::new(load)
         })
     }
 
     pub fn engine(&self, name: &ModelName, args: &ModelArgs) -> Result<Engine> {
-        let options = self.engine_options(&args.runtime, args.threads)?;
+        self.engine_with(name, args, self.engine_options(&args.runtime, args.threads)?)
+    }
+
+    pub fn engine_with(&self, name: &ModelName, args: &ModelArgs, options: EngineOptions) -> Result<Engine> {
         let (path, context) = (self.obtain(name, &args.runtime.network, args.threads)?, options.context);
         self.reporter.wait(&format!("Loading {name}"));
         let mut engine = self.load_engine(&path, options).inspect_err(|_| self.reporter.end())?;
@@ -207,16 +211,4 @@ impl Setup {
 fn is_hub_offline() -> bool {
     std::env::var("HF_HUB_OFFLINE")
         .is_ok_and(|value| !["", "0", "off", "no", "false"].contains(&&*value.to_lowercase()))
-}
-
-/// What the catalog says of a model that it lists.
-pub fn recommended_sampling(name: &ModelName, reasons: bool) -> Option<Sampling> {
-    let (recommended, mode) = (name.entry()?.sampling?, usize::from(!reasons));
-    Some(Sampling {
-        temperature: recommended.temperature[mode],
-        top_p: recommended.top_p[mode],
-        top_k: recommended.top_k,
-        presence_penalty: recommended.presence_penalty[mode],
-        ..Sampling::default()
-    })
 }

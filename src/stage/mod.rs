@@ -18,6 +18,7 @@ use crate::files::{self, ScratchFolder, Stamp};
 use crate::policy::Workspace;
 use crate::protocol::{FileChange, How};
 use anyhow::{Result, bail};
+use nix::sys::stat::{Mode, SFlag, mknod};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::fs;
@@ -178,28 +179,43 @@ impl Stage {
 
     /// Whether a trial can run on it, which needs it only to write files.
     pub fn can_be_tried(&self) -> bool {
-        let is_written = |(path, change): (&PathBuf, &Change)| match change.new {
+        self.changes.iter().all(|(path, change)| self.only_writes(path, &change.new))
+    }
+
+    fn only_writes(&self, path: &Path, new: &New) -> bool {
+        match new {
             New::Folder { .. } => self.old_status(path).is_none(),
             New::Bytes(_) | New::Appended(_) | New::CopyOf(_) => self.old_status(path).is_none_or(|old| old.is_file()),
             New::Absent | New::Link(_) | New::MovedFrom(_) => false,
-        };
-        self.changes.iter().all(is_written)
+        }
     }
 
-    /// Writes its files under `folder`, which stands for the workspace.
+    /// Writes its files under `folder`, which is a copy of the workspace or an overlay's layer. It can also remove files.
     fn lay_out(&self, folder: &Path) -> Result<()> {
-        anyhow::ensure!(self.can_be_tried(), "nothing can be run on a change that moves, links or deletes files");
-        for (path, change) in self.changes.iter().filter(|(_, change)| !matches!(change.new, New::Folder { .. })) {
+        for (path, Change { new, .. }) in &self.changes {
+            let is_removed = *new == New::Absent && self.old_status(path).is_some_and(|old| old.is_file());
+            anyhow::ensure!(
+                is_removed || self.only_writes(path, new),
+                "nothing can be run on a change that moves or links files, or deletes folders"
+            );
+            if matches!(new, New::Folder { .. }) {
+                continue;
+            }
             let mut above: Vec<_> = path.ancestors().skip(1).filter(|above| !folder.join(above).exists()).collect();
             while let Some(missing) = above.pop() {
                 fs::create_dir(folder.join(missing))?;
                 copy_permissions(&self.old(missing), &folder.join(missing))?;
             }
-            if let New::CopyOf(source) = &change.new {
-                fs::copy(source, folder.join(path))?;
-            } else {
-                fs::write(folder.join(path), self.content(path)?)?;
-                copy_permissions(&self.old(path), &folder.join(path))?;
+            let target = folder.join(path);
+            match new {
+                New::Absent if target.exists() => fs::remove_file(target)?,
+                // In a layer, such a device stands for no file.
+                New::Absent => mknod(&target, SFlag::S_IFCHR, Mode::empty(), 0)?,
+                New::CopyOf(source) => _ = fs::copy(source, target)?,
+                _ => {
+                    fs::write(&target, self.content(path)?)?;
+                    copy_permissions(&self.old(path), &target)?;
+                }
             }
         }
         Ok(())

@@ -16,6 +16,19 @@ use std::path::{Path, PathBuf};
 /// How programs say that a rename would cross file systems, as that of a folder on an overlay does.
 const CROSSING: [&str; 4] = ["cross-device link", "EXDEV", "[Errno 18]", "os error 18"];
 
+/// How programs say that a name can't be looked up, or an address reached.
+const UNREACHABLE: [&str; 9] = [
+    "network is unreachable",
+    "name resolution",
+    "not resolve host",
+    "n't resolve host",
+    "name or service not known",
+    "eai_again",
+    "enotfound",
+    "unknownhostexception",
+    "dial tcp: lookup",
+];
+
 /// Why a command's run on an overlay was not what a run in the workspace would have been. Completes "because …".
 pub fn of_an_overlay(Harvest { stage, special, .. }: &Harvest, command: &str, exit: &Exit) -> Option<String> {
     let moves = || Script::parse(command).words().any(|word| word == "mv");
@@ -57,6 +70,13 @@ pub fn describe(exit: &mut Exit, changes: Option<&Stage>, sandbox: &Sandbox) -> 
             return Ok(true);
         }
         exit.remarks.push(format!("The command {stopped}."));
+    }
+    let end = exit.output[exit.output.ceil_char_boundary(exit.output.len().saturating_sub(20_000))..].to_lowercase();
+    let seems_offline = exit.failure().is_some() && UNREACHABLE.iter().any(|sign| end.contains(sign));
+    if seems_offline && sandbox.confines() && !sandbox.settings.network {
+        let remark =
+            "Commands have no network, so this can't work unless the user sets sandbox_network. Use what is installed.";
+        exit.remarks.push(remark.into());
     }
     let is_named = |path: &PathBuf| path.file_name().is_some_and(|name| exit.output.contains(&*name.to_string_lossy()));
     let may_have_missed = exit.failure().is_some() && (exit.output.is_empty() || exit.hidden.iter().any(is_named));
@@ -105,6 +125,6 @@ pub fn refusal(output: &str, gap: &str) -> Option<String> {
     }
     let refusals = ["Permission denied", "Operation not permitted", "Read-only file system", "Device or resource busy"];
     refusals.iter().any(|refusal| output.contains(refusal)).then(|| {
-        format!("(the sandbox may be the cause: it refuses named sockets, git's settings, and writing outside the workspace)\n{gap}")
+        format!("(the sandbox may be the cause: it refuses named sockets, git's settings, and writing outside the workspace and $TMPDIR)\n{gap}")
     })
 }

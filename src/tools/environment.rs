@@ -1,11 +1,12 @@
 //! What tools work in, and what they remember between calls.
 
-use super::{Masks, Shelf, excerpt, query, trial};
+use super::excerpt::{self, Stress};
+use super::{Jobs, Masks, Shelf, query, trial};
 use crate::config::Touch;
 use crate::encoding;
 use crate::files::Stamp;
 use crate::languages::Project;
-use crate::policy::{Access, Sandbox, SandboxSettings, Workspace};
+use crate::policy::{Access, Sandbox, SandboxSettings, ShellState, Workspace};
 use crate::protocol::How;
 use crate::protocol::tool_names::READ_FILE;
 use crate::stage::{New, Stage};
@@ -15,10 +16,21 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// The most bytes of one result that the model is shown: about 1,500 tokens of prose.
+/// The most bytes of one result that a workflow or a guided model is shown: about 1,500 tokens of prose.
 pub const RESULT_BYTES: usize = 5000;
 /// A larger file is data, and no part of a project that anyone reads or builds on.
 const PROJECT_FILE_BYTES: u64 = 2_000_000;
+
+/// Who gets a call's result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    /// The harness. Its commands stand alone.
+    Workflow,
+    /// A small model in the loop. Of a long text it gets a short excerpt.
+    GuidedModel,
+    /// A model that works in the loop. It gets full pages with line numbers, and may leave jobs running.
+    Model,
+}
 
 #[derive(Clone)]
 pub struct Environment {
@@ -28,7 +40,8 @@ pub struct Environment {
     pub shell_access: Access,
     pub shelf: Shelf,
     pub masks: Arc<Masks>,
-    /// `RESULT_BYTES`, or fewer in a small context.
+    pub audience: Audience,
+    /// The most that it is shown of one result.
     pub result_bytes: usize,
     /// The task, which decides what is shown of a long text.
     pub focus: String,
@@ -38,6 +51,8 @@ pub struct Environment {
     pub indexes: Option<PathBuf>,
     pub(super) tables: Arc<Mutex<Option<query::Loaded>>>,
     grounds: Arc<Mutex<trial::Grounds>>,
+    shell: Arc<Mutex<ShellState>>,
+    jobs: Arc<Mutex<Jobs>>,
     /// Each file as the model last read or wrote it.
     seen: Arc<Mutex<HashMap<PathBuf, Option<Stamp>>>>,
 }
@@ -47,6 +62,9 @@ impl Environment {
         let sandbox = Arc::new(Sandbox::new(sandbox, workspace.root())?);
         Ok(Self {
             masks: Arc::new(Masks::new(&workspace, shelf.0.to_string_lossy().into())),
+            shell: Arc::new(Mutex::new(ShellState::at(workspace.root()))),
+            jobs: Arc::default(),
+            audience: Audience::Workflow,
             workspace,
             sandbox,
             shell_access: Access::Write,
@@ -62,12 +80,12 @@ impl Environment {
     }
 
     /// `text` as the model is shown it. If that is not all of it, the whole is put on the shelf.
-    pub fn shape(&self, text: String) -> Result<String> {
+    pub fn shape(&self, text: String, stress: Stress) -> Result<String> {
         // A full page of a file comes with a line about the next.
-        if text.len() <= self.result_bytes + 200 {
+        if text.len() <= self.result_bytes + 400 {
             return Ok(text);
         }
-        Ok(self.abridge(&text, &self.shelf.put(&text)?))
+        Ok(self.abridge(&text, &self.shelf.put(&text)?, stress))
     }
 
     /// Whether `tool` may not read `given` unasked.
@@ -162,12 +180,33 @@ impl Environment {
         self.grounds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn shell(&self) -> MutexGuard<'_, ShellState> {
+        self.shell.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn jobs(&self) -> MutexGuard<'_, Jobs> {
+        self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes the workspace's copy like it, so that what runs in place can be undone.
+    pub fn sync_mirror(&self) -> Result<()> {
+        self.grounds().mirror(self)?.sync()
+    }
+
+    /// What has happened to the workspace since `sync_mirror`.
+    pub fn changes_in_place(&self) -> Result<Stage> {
+        self.grounds().mirror(self)?.changes_made()
+    }
+
     pub(super) fn has_changed_unseen(&self, path: &Path) -> bool {
         let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner).get(path).copied();
         seen.zip(Stamp::of(path)).is_some_and(|(seen, now)| seen != Some(now))
     }
 
-    pub fn abridge(&self, text: &str, handle: &str) -> String {
-        excerpt::abridge(text, handle, &self.focus, self.result_bytes / 6)
+    pub fn abridge(&self, text: &str, handle: &str, stress: Stress) -> String {
+        match self.audience {
+            Audience::Model => excerpt::abridge(text, handle, &self.focus, self.result_bytes, stress),
+            _ => excerpt::abridge(text, handle, &self.focus, self.result_bytes / 6, Stress::Even),
+        }
     }
 }

@@ -4,6 +4,7 @@ use crate::units::count;
 use std::collections::BTreeSet;
 
 const RELATED_LINES: usize = 4;
+const RELATED_LINE_BYTES: usize = 300;
 const TERMS: usize = 64;
 
 /// Words of three letters or more, and pairs of characters in scripts that have no spaces.
@@ -43,18 +44,32 @@ fn related_in(text: &str, focus: &str, most: usize) -> Vec<usize> {
     best.iter().filter(|(_, score)| *score > best[0].1 * 0.3).map(|(index, _)| *index).collect()
 }
 
+/// Which part of a long text matters most.
+#[derive(Clone, Copy)]
+pub enum Stress {
+    Start,
+    /// As with a command's output, where the errors and the verdict come last.
+    End,
+    Even,
+}
+
 /// About `bytes` of `text`, and how to get the rest through `handle`.
-pub fn abridge(text: &str, handle: &str, focus: &str, bytes: usize) -> String {
-    let (share, total) = (bytes / 4, text.lines().count());
+pub fn abridge(text: &str, handle: &str, focus: &str, bytes: usize, stress: Stress) -> String {
+    let (head_bytes, tail_bytes) = match stress {
+        Stress::Start => (bytes * 3 / 4, bytes / 10),
+        Stress::End => (bytes / 10, bytes * 3 / 4),
+        Stress::Even => (bytes / 4, bytes / 4),
+    };
     // The first of them is always shown, if need be in part.
-    let fitting = |lines: &mut dyn Iterator<Item = &str>| {
+    let fitting = |lines: &mut dyn Iterator<Item = &str>, share: usize| {
         let ends = lines.scan(0, |used, line| {
             *used += line.len() + 1;
             Some(*used)
         });
         ends.take_while(|used| *used <= share).count().max(1)
     };
-    let (head, tail) = (fitting(&mut text.lines()), fitting(&mut text.lines().rev()));
+    let (head, tail) = (fitting(&mut text.lines(), head_bytes), fitting(&mut text.lines().rev(), tail_bytes));
+    let (total, related_bytes) = (text.lines().count(), (bytes - head_bytes - tail_bytes) / 2);
     let related = related_in(text, focus, RELATED_LINES);
     let (mut abridged, mut next) = (String::new(), 0);
     let is_shown = |(index, _): &(usize, &str)| *index < head || index + tail >= total || related.contains(index);
@@ -62,6 +77,13 @@ pub fn abridge(text: &str, handle: &str, focus: &str, bytes: usize) -> String {
         if index > next {
             abridged += &format!("[lines {} to {index} left out]\n", next + 1);
         }
+        let share = if index + tail >= total {
+            tail_bytes
+        } else if index < head {
+            head_bytes
+        } else {
+            related_bytes.min(RELATED_LINE_BYTES)
+        };
         let kept = &line[..line.floor_char_boundary(share)];
         abridged.extend([kept, if kept.len() < line.len() { "…\n" } else { "\n" }]);
         next = index + 1;

@@ -1,6 +1,6 @@
 //! A tool whose work is done elsewhere: by an MCP server, a program, or a function of the library's user.
 
-use super::process::run_program;
+use super::process::{Leftovers, run_program};
 use super::{Action, Environment, Tool};
 use crate::config::{Allow, CommandTool, Touch};
 use crate::engine::{Schema, modernised};
@@ -51,7 +51,7 @@ impl External {
             writeln!(input, "{arguments}").and_then(|()| input.rewind())?;
             let mut command = program(&words[0], &words[1..], &workspace);
             command.stdin(input);
-            run_program(command, &[], &limits, std::time::Duration::ZERO, stop)?.into_result()
+            run_program(command, &[], &limits, Leftovers::Killed(std::time::Duration::ZERO), stop)?.into_result()
         };
         let spec = ToolSpec {
             name: declared.name.clone(),

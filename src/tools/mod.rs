@@ -10,6 +10,7 @@ mod external;
 mod grep;
 mod guides;
 mod history;
+mod jobs;
 mod lines;
 mod listing;
 mod locate;
@@ -23,14 +24,16 @@ mod read;
 mod search;
 mod shelf;
 mod shell;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod trial;
 
 pub use arrange::Arrangement;
-pub use environment::{Environment, RESULT_BYTES};
+pub use environment::{Audience, Environment, RESULT_BYTES};
 pub use external::External;
 pub use guides::{Guide, Guides};
+pub use jobs::Jobs;
 pub use listing::{layout, overview};
 pub use masks::{Masks, mask_in};
 pub use original::Original;
@@ -44,7 +47,8 @@ use crate::engine::Schema;
 use crate::files::Stamp;
 use crate::protocol::{Call, FileDiff, ToolSpec};
 use crate::stage::{self, Stage};
-use anyhow::{Context, Result};
+use crate::units::brief;
+use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -111,6 +115,10 @@ pub trait Tool {
     fn shows_file(&self) -> bool {
         false
     }
+    /// Whether it is one of Sconce's own, whose arguments are all named in its spec.
+    fn is_builtin(&self) -> bool {
+        false
+    }
     /// `arguments` fit the spec's schema. An error's text is for the model.
     fn prepare(&self, arguments: &Value, environment: &Environment) -> Result<Action>;
 }
@@ -173,6 +181,10 @@ impl<T: Builtin> Tool for Typed<T> {
         T::SHOWS_FILE
     }
 
+    fn is_builtin(&self) -> bool {
+        true
+    }
+
     fn prepare(&self, arguments: &Value, environment: &Environment) -> Result<Action> {
         T::deserialize(arguments)?.prepare(environment)
     }
@@ -200,6 +212,7 @@ pub fn builtin() -> Vec<Box<dyn Tool>> {
         typed::<arrange::CopyFile>(),
         typed::<arrange::DeleteFile>(),
         typed::<shell::Shell>(),
+        typed::<jobs::ShellJob>(),
     ]
 }
 
@@ -225,10 +238,29 @@ impl Toolbox {
         self.tools.iter().any(|(spec, tool)| spec.name == name && tool.shows_file())
     }
 
+    /// The arguments of the built-in tool with this name.
+    fn arguments_of(&self, name: &str) -> Option<&serde_json::Map<String, Value>> {
+        let (spec, _) = self.tools.iter().find(|(spec, tool)| spec.name == name && tool.is_builtin())?;
+        spec.parameters["properties"].as_object()
+    }
+
+    /// Gives the arguments of a built-in tool's call their own names.
+    pub fn respell(&self, call: &mut Call) {
+        if let (Some(properties), Value::Object(arguments)) = (self.arguments_of(&call.name), &mut call.arguments) {
+            *arguments = spelling::respell(std::mem::take(arguments), properties);
+        }
+    }
+
     /// Validates the call, whatever constrained it, and works out what it would do.
     pub fn prepare(&self, call: &Call) -> Result<Action> {
         let found = self.tools.iter().find(|(spec, _)| spec.name == call.name);
         let (spec, tool) = found.with_context(|| format!("there is no tool named {}", call.name))?;
+        if let (Some(known), Some(given)) = (self.arguments_of(&call.name), call.arguments.as_object())
+            && let Some(unknown) = given.keys().find(|name| !known.contains_key(*name))
+        {
+            let known: Vec<&str> = known.keys().map(String::as_str).collect();
+            bail!("wrong arguments: {} has no `{}`; it takes {}", call.name, brief(unknown, 40), known.join(", "));
+        }
         validate(spec, call)?;
         // Why a change fails can say what is in the file.
         let is_guarded = || {

@@ -1,10 +1,11 @@
 //! Runs a program within its limits, and ends all that it starts.
 
-use crate::files::program_name;
+use crate::files::{ScratchFolder, program_name};
 use crate::policy::{Access, Family, Launch, Sandbox, SandboxSettings};
 use crate::units;
 use anyhow::{Context, Result, bail};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
@@ -18,6 +19,22 @@ const POLL: Duration = Duration::from_millis(50);
 /// How long output is awaited from a process that could not be killed.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
+/// What becomes of the jobs that a command leaves in the background, once they have had this long to finish.
+#[derive(Clone, Copy)]
+pub(super) enum Leftovers {
+    Killed(Duration),
+    Kept(Duration),
+}
+
+/// The processes that a command has left running. Dropping it kills them.
+pub(super) struct Background {
+    pub family: Family,
+    /// Reading it never waits.
+    pub output: File,
+    pub disk: Disk,
+    own_folder: Option<ScratchFolder>,
+}
+
 pub struct Exit {
     /// If it was killed, what completes "the command …".
     pub status: Result<ExitStatus, String>,
@@ -25,6 +42,8 @@ pub struct Exit {
     pub time: Duration,
     /// The programs that were still running in the background when it was cut off.
     pub left_running: BTreeSet<String>,
+    /// Those programs, if they were to be kept.
+    pub(super) background: Option<Background>,
     /// The paths in the workspace that it could not see.
     pub hidden: Vec<PathBuf>,
     /// Sentences on how it differed from a run in the user's own shell.
@@ -52,13 +71,22 @@ impl Exit {
 
 /// Runs `script` in the workspace itself, where nothing can take its changes back.
 pub fn run_command(script: &str, sandbox: &Sandbox, workspace: Access, stop: &AtomicBool) -> Result<String> {
-    run_launch(sandbox.launch(script, workspace, None)?, &sandbox.settings, Duration::ZERO, stop)?.into_result()
+    run_launch(sandbox.launch(script, workspace, None)?, &sandbox.settings, Leftovers::Killed(Duration::ZERO), stop)?
+        .into_result()
 }
 
-/// The jobs that the command leaves in the background get `grace` to finish.
-pub(super) fn run_launch(launch: Launch, limits: &SandboxSettings, grace: Duration, stop: &AtomicBool) -> Result<Exit> {
-    let Launch { command, scratch, hidden, own_folder: _own_folder } = launch;
-    Ok(Exit { hidden, ..run_program(command, &scratch, limits, grace, stop)? })
+pub(super) fn run_launch(
+    launch: Launch,
+    limits: &SandboxSettings,
+    leftovers: Leftovers,
+    stop: &AtomicBool,
+) -> Result<Exit> {
+    let Launch { command, scratch, hidden, own_folder } = launch;
+    let mut exit = Exit { hidden, ..run_program(command, &scratch, limits, leftovers, stop)? };
+    if let Some(background) = &mut exit.background {
+        background.own_folder = Some(own_folder);
+    }
+    Ok(exit)
 }
 
 /// `command` is the founder of a family. What is under `scratch` counts as written by it.
@@ -66,18 +94,18 @@ pub(super) fn run_program(
     command: Command,
     scratch: &[PathBuf],
     limits: &SandboxSettings,
-    grace: Duration,
+    leftovers: Leftovers,
     stop: &AtomicBool,
 ) -> Result<Exit> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(execute(command, scratch, limits, grace, stop))
+    runtime.block_on(execute(command, scratch, limits, leftovers, stop))
 }
 
 async fn execute(
     command: Command,
     scratch: &[PathBuf],
     limits: &SandboxSettings,
-    grace: Duration,
+    leftovers: Leftovers,
     stop: &AtomicBool,
 ) -> Result<Exit> {
     // One pipe for both streams keeps their order.
@@ -93,18 +121,10 @@ async fn execute(
     let watch = async {
         loop {
             sleep(POLL).await;
-            let members = family.members();
             if stop.load(Ordering::Relaxed) {
                 break "was stopped".into();
-            } else if members.len() > limits.processes {
-                break format!("was killed for running over {} processes", limits.processes);
-            } else if Family::memory_bytes(&members) > limits.memory_bytes {
-                break format!(
-                    "was killed for taking over {} of memory (shell_memory)",
-                    units::bytes(limits.memory_bytes)
-                );
-            } else if disk.is_over(limits.disk_bytes) {
-                break format!("was killed for writing over {} (shell_disk)", units::bytes(limits.disk_bytes));
+            } else if let Some(reason) = excess(&family.members(), &mut disk, limits) {
+                break reason;
             }
         }
     };
@@ -113,6 +133,7 @@ async fn execute(
             std::future::pending::<()>().await;
         }
     };
+    let (Leftovers::Killed(grace) | Leftovers::Kept(grace)) = leftovers;
     let mut left_running = BTreeSet::new();
     let end = async {
         let (status, ended) = (child.wait().await, Instant::now());
@@ -131,11 +152,30 @@ async fn execute(
         () = flood => Err(format!("was killed for printing over {}", units::bytes(limits.output_bytes as u64))),
         reason = watch => Err(reason),
     };
-    drop(family);
-    let rest = collect(&mut reader, &mut output, limits.output_bytes);
-    let _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(rest, child.wait()) }).await;
+    let mut background = None;
+    if matches!(leftovers, Leftovers::Kept(_)) && status.is_ok() && !left_running.is_empty() {
+        background = Some(Background { family, output: reader.into_nonblocking_fd()?.into(), disk, own_folder: None });
+    } else {
+        drop(family);
+        let rest = collect(&mut reader, &mut output, limits.output_bytes);
+        let _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(rest, child.wait()) }).await;
+    }
     let output = String::from_utf8(output).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-    Ok(Exit { status, output, time: started.elapsed(), left_running, hidden: Vec::new(), remarks: Vec::new() })
+    let time = started.elapsed();
+    Ok(Exit { status, output, time, left_running, background, hidden: Vec::new(), remarks: Vec::new() })
+}
+
+/// The limit that these processes have passed, in words that complete "the command …".
+pub(super) fn excess(members: &HashSet<i32>, disk: &mut Disk, limits: &SandboxSettings) -> Option<String> {
+    if members.len() > limits.processes {
+        Some(format!("was killed for running over {} processes", limits.processes))
+    } else if Family::memory_bytes(members) > limits.memory_bytes {
+        Some(format!("was killed for taking over {} of memory (shell_memory)", units::bytes(limits.memory_bytes)))
+    } else if disk.is_over(limits.disk_bytes) {
+        Some(format!("was killed for writing over {} (shell_disk)", units::bytes(limits.disk_bytes)))
+    } else {
+        None
+    }
 }
 
 /// Whether the stream ended within `limit`.
@@ -145,16 +185,16 @@ async fn collect(reader: &mut Receiver, output: &mut Vec<u8>, limit: usize) -> b
 }
 
 /// Adding up the files is slow, so it is done only when the disk has filled by enough, whoever filled it.
-struct Disk<'a> {
-    folders: &'a [PathBuf],
+pub(super) struct Disk {
+    folders: Vec<PathBuf>,
     measured: u64,
     /// The most that was free since then.
     free: u64,
 }
 
-impl<'a> Disk<'a> {
-    fn new(folders: &'a [PathBuf]) -> Self {
-        let mut disk = Self { folders, measured: 0, free: 0 };
+impl Disk {
+    fn new(folders: &[PathBuf]) -> Self {
+        let mut disk = Self { folders: folders.into(), measured: 0, free: 0 };
         disk.free = disk.free_now();
         disk
     }

@@ -1,7 +1,8 @@
 //! Reading a file, by lines.
 
+use super::excerpt::{self, Stress};
 use super::listing::ListDir;
-use super::{Action, Builtin, Data, Environment, Output, excerpt, locate};
+use super::{Action, Audience, Builtin, Data, Environment, Output, locate};
 use crate::documents::{self, Line, Place};
 use crate::encoding::{self, TextForm};
 use crate::files::Stamp;
@@ -19,7 +20,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 const LARGEST_WHOLE: u64 = 16 << 20;
 pub(super) const HEAD_BYTES: u64 = 1 << 13;
 
-/// Read a text, PDF, Word, Excel or notebook file. For a part of a long one, give start.
+/// Read a text, PDF, Word, Excel or notebook file. A long one comes a page at a time; give start for the next.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 pub struct ReadFile {
     path: String,
@@ -95,23 +96,9 @@ fn ends(file: &File, form: TextForm, name: &str, room: usize) -> Result<String> 
     Ok(format!("{head}\n[the middle is left out]\n{tail}\n{}", excerpt::pointer(name, &units::bytes(size))))
 }
 
-/// A long file is its own handle, so it needs no copy on the shelf.
-fn whole(text: String, name: &str, environment: &Environment) -> Output {
-    let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
-    let shown = if text.is_empty() {
-        "[The file is empty.]".into()
-    } else if text.len() > environment.result_bytes {
-        environment.abridge(&text, name)
-    } else {
-        // With its name, because a small model loses track of which result is which.
-        format!("[{name}, {}]\n{text}", units::count(text.lines().count(), "line"))
-    };
-    Output { text: shown, data: Data::Document(text) }
-}
-
 impl ReadFile {
     fn read(&self, found: &locate::Found, environment: &Environment, stop: &AtomicBool) -> Result<Output> {
-        let (name, limit) = (&found.name, environment.result_bytes);
+        let name = &found.name;
         let is_whole = self.start.is_none() && self.count.is_none();
         let mut file = open(&found.path, name)?;
         let size = file.metadata()?.len();
@@ -119,22 +106,45 @@ impl ReadFile {
         if documents::is_packaged(&found.path) {
             let text = with_places(&extract(&found.path, name)?);
             if is_whole {
-                return Ok(whole(text, name, environment));
+                return self.whole(text, name, environment, stop);
             }
-            return Ok(self.page(text.as_bytes(), limit, stop)?.into());
+            return Ok(self.page(text.as_bytes(), name, environment, stop)?.into());
         }
         ensure!(!is_binary, "{name} is a binary file of {}, not text", units::bytes(size));
         if is_whole && size <= LARGEST_WHOLE {
-            return Ok(whole(encoding::decode(&part(&file, 0, size)?), name, environment));
+            return self.whole(encoding::decode(&part(&file, 0, size)?), name, environment, stop);
         }
         let form = TextForm::of_file(&mut file)?;
         if is_whole {
-            return Ok(ends(&file, form, name, limit)?.into());
+            return Ok(ends(&file, form, name, environment.result_bytes)?.into());
         }
-        Ok(self.page(BufReader::with_capacity(1 << 16, form.reader(&file)), limit, stop)?.into())
+        Ok(self.page(BufReader::with_capacity(1 << 16, form.reader(&file)), name, environment, stop)?.into())
     }
 
-    fn page(&self, mut input: impl BufRead, limit: usize, stop: &AtomicBool) -> Result<String> {
+    /// A long file is its own handle, so it needs no copy on the shelf.
+    fn whole(&self, text: String, name: &str, environment: &Environment, stop: &AtomicBool) -> Result<Output> {
+        let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
+        // With its name, because a model can lose track of which result is which.
+        let heading = format!("[{name}, {}]", units::count(text.lines().count(), "line"));
+        let shown = if text.is_empty() {
+            "[The file is empty.]".into()
+        } else if environment.audience == Audience::Model {
+            format!("{heading}\n{}", self.page(text.as_bytes(), name, environment, stop)?)
+        } else if text.len() > environment.result_bytes {
+            environment.abridge(&text, name, Stress::Even)
+        } else {
+            format!("{heading}\n{text}")
+        };
+        Ok(Output { text: shown, data: Data::Document(text) })
+    }
+
+    fn page(
+        &self,
+        mut input: impl BufRead,
+        name: &str,
+        environment: &Environment,
+        stop: &AtomicBool,
+    ) -> Result<String> {
         let (path, start) = (&self.path, self.start.map_or(1, usize::from));
         let mut skipped = 0;
         while skipped < start - 1 && skip_line(&mut input, stop)? {
@@ -142,29 +152,33 @@ impl ReadFile {
         }
         ensure!(!input.fill_buf()?.is_empty(), "{path} has only {}", crate::units::count(skipped, "line"));
 
-        let (mut text, mut line) = (String::new(), Vec::new());
+        let (limit, is_numbered) = (environment.result_bytes, environment.audience == Audience::Model);
+        let (mut text, mut line, mut room, mut rest) = (String::new(), Vec::new(), limit, String::new());
         for number in (start..).take(self.count.map_or(usize::MAX, usize::from)) {
             line.clear();
             if input.by_ref().take(limit as u64 + 1).read_until(b'\n', &mut line)? == 0 {
                 break;
             }
-            let line = String::from_utf8_lossy(&line);
-            if text.len() + line.len() <= limit {
+            let (line, number_bytes) = (String::from_utf8_lossy(&line), number.ilog10() as usize + 2);
+            if let Some(left) = room.checked_sub(line.len() + if is_numbered { number_bytes } else { 0 }) {
                 text += &line;
+                room = left;
             } else if number == start {
-                let part = &line[..line.floor_char_boundary(limit)];
-                return Ok(format!(
-                    "{part}\n[Line {number} is longer than this. The next line is start {}.]",
-                    number + 1
-                ));
+                text = format!("{}\n", line[..line.floor_char_boundary(limit)].trim_end());
+                rest = format!("[Line {number} is longer than this. The next line is start {}.]", number + 1);
+                break;
             } else {
-                return Ok(format!(
-                    "{text}[These are lines {start} to {}. The rest begins at start {number}.]",
-                    number - 1
-                ));
+                rest = format!("[These are lines {start} to {}. The rest begins at start {number}.]", number - 1);
+                break;
             }
         }
-        Ok(text)
+        if is_numbered {
+            // Secrets are told by their place in a line, which the numbers would shift.
+            let masked = environment.masks.mask(&text, name);
+            text =
+                (start..).zip(masked.split_inclusive('\n')).map(|(number, line)| format!("{number}\t{line}")).collect();
+        }
+        Ok(text + &rest)
     }
 }
 

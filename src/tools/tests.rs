@@ -130,7 +130,9 @@ fn no_file_tool_leaves_the_workspace() {
         for tool in
             ["read_file", "list_dir", "grep", "write_file", "edit_file", "append_file", "replace_all", "copy_file"]
         {
-            assert_fails(run(&scratch, tool, arguments.clone()), "outside the workspace");
+            let (mut own, toolbox) = (arguments.clone(), scratch.toolbox());
+            own.as_object_mut().unwrap().retain(|name, _| toolbox.arguments_of(tool).unwrap().contains_key(name));
+            assert_fails(run(&scratch, tool, own), "outside the workspace");
         }
         for tool in ["move_file", "copy_file"] {
             assert_fails(run(&scratch, tool, json!({"path": "inside", "to": path})), "outside the workspace");

@@ -1,6 +1,6 @@
 //! Runs a command on a stage. The workspace stays as it is, whatever the command does.
 
-use super::process::{Exit, run_launch};
+use super::process::{Exit, Leftovers, run_launch};
 use super::shell::{GRACE, command_action};
 use super::{Action, Environment, differences};
 use crate::policy::{Access, Sandbox, SandboxSettings};
@@ -47,7 +47,10 @@ impl Trial {
 
     pub fn prepare(self, environment: &Environment) -> Action {
         let (command, own) = (self.command.clone(), environment.clone());
-        let action = command_action(environment, &command, "(on a private copy)\n", move |stop| self.run(&own, stop));
+        let action =
+            command_action(environment, &command, environment.workspace.root(), "(on a private copy)\n", move |stop| {
+                self.run(&own, stop)
+            });
         Action { is_trial: true, ..action }
     }
 
@@ -60,7 +63,8 @@ impl Trial {
             let mut launch = sandbox.launch(&self.command, Access::Write, layer)?;
             // Without it, some test runners wait for changes and never end.
             launch.command.env("CI", "1");
-            let exit = run_launch(launch, &limits, if self.keeps_changes { GRACE } else { Duration::ZERO }, stop);
+            let grace = if self.keeps_changes { GRACE } else { Duration::ZERO };
+            let exit = run_launch(launch, &limits, Leftovers::Killed(grace), stop);
             sandbox.forget_bytecode();
             exit
         };

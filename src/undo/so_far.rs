@@ -1,11 +1,11 @@
-//! What a session has changed so far, from the copies that undo keeps.
+//! What a session or a task has changed so far, from the copies that undo keeps.
 
 use super::Turn;
 use super::record::State;
 use super::reversal::{DONE, records};
 use crate::policy::Workspace;
 use crate::protocol::FileDiff;
-use crate::stage::{self, COMPARED_BYTES, in_git};
+use crate::stage::{self, Basis, COMPARED_BYTES, New, Stage, in_git};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -47,6 +47,30 @@ pub fn changes_so_far(folder: &Path, workspace: &Workspace) -> Result<Vec<FileDi
         }
     }
     Ok(diffs)
+}
+
+impl Turn {
+    /// The workspace's files as they were at `position`, to run something on. `None` if the copies don't tell that.
+    pub fn stage_at(&self, position: usize) -> Option<Stage> {
+        let (mut stage, made) = (Stage::new(&self.workspace), &self.made[position..]);
+        for change in self.changes_since(position) {
+            let (first, path) = (made.iter().find(|made| made.name == change.path)?, self.place(&change.path));
+            let was_moved =
+                self.record.steps.iter().any(|step| step.from.as_deref() == Some(change.path.trim_end_matches('/')));
+            match &first.before {
+                State::File { sha256, .. } if !path.is_dir() && !path.is_symlink() => {
+                    let bytes = std::fs::read(self.file.with_file_name(sha256)).ok()?;
+                    stage.set(&path, New::Bytes(bytes), Basis::Anything);
+                }
+                State::Absent if path.is_file() && !path.is_symlink() => stage.set(&path, New::Absent, Basis::Anything),
+                // An empty folder or a link more does not matter.
+                State::Absent => {}
+                State::Folder if !was_moved => {}
+                _ => return None,
+            }
+        }
+        Some(stage)
+    }
 }
 
 fn remark(name: &str, title: String) -> FileDiff {

@@ -1,5 +1,6 @@
 //! What stands between the model's answer and the user: the check, the verification, and the final model.
 
+use super::looped::{self, REPAIRS};
 use super::{path, prove, results};
 use crate::agent::goal::Reach;
 use crate::agent::halt::{Halt, HandBack};
@@ -8,18 +9,16 @@ use crate::agent::{aside, briefs, prompt, step};
 use crate::config::Aid;
 use crate::protocol::{Aside, Event, FileChange, Form};
 use crate::stage::Stage;
+use crate::tools::excerpt::Stress;
 use crate::units::brief;
 use anyhow::Result;
-
-/// How often a failed check goes back to the model.
-const REPAIRS: usize = 3;
 
 pub fn conclude(run: &mut Run, mut answer: String) -> Result<String> {
     let (mut repairs, mut was_doubted) = (0, false);
     loop {
         if let Some(FailedCheck { command, output }) = run_check(run)? {
             // A workflow has tried its candidates against the check already.
-            if repairs == REPAIRS || run.session.has(Aid::Triage) {
+            if repairs == REPAIRS || run.session.has(Aid::Triage) && !run.session.has(Aid::Evidence) {
                 let last_line = brief(output.lines().last().unwrap_or_default(), 200);
                 let missing = format!("a pass of `{command}`, which ends: {last_line}");
                 return Err(HandBack::stuck("the check still fails", missing).into());
@@ -27,7 +26,7 @@ pub fn conclude(run: &mut Run, mut answer: String) -> Result<String> {
             repairs += 1;
             let text = format!("{}\nThe check `{command}` fails, so correct the files. It says: {output}", run.task);
             start_over(run, &text)?;
-            answer = path::in_the_loop(run, &text, Reach::Everything)?;
+            answer = looped::work(run, &text, Reach::Everything)?;
         } else if !passes_verification(run, &answer)? {
             // A change is never made again on a mere doubt.
             if was_doubted || !run.changes().is_empty() {
@@ -57,7 +56,11 @@ struct FailedCheck {
 fn run_check(run: &mut Run) -> Result<Option<FailedCheck>> {
     let Some(command) = run.session.settings.check.clone() else { return Ok(None) };
     let ran = prove::run_check(run, &command, &Stage::new(&run.environment().workspace))?;
-    if ran.passed { Ok(None) } else { Ok(Some(FailedCheck { command, output: run.environment().shape(ran.output)? })) }
+    if ran.passed {
+        return Ok(None);
+    }
+    run.session.address(&mut run.bench.toolbox.environment, false);
+    Ok(Some(FailedCheck { command, output: run.environment().shape(ran.output, Stress::End)? }))
 }
 
 fn passes_verification(run: &mut Run, answer: &str) -> Result<bool> {

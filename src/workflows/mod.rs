@@ -1,5 +1,5 @@
-//! How a task is worked on. With no aids that is the plain loop. With them, every task takes the one `path`: gather,
-//! decide, do, prove, go on. `docs/agent.md` describes it.
+//! How a task is worked on. It takes the one `path`: gather, decide, do, prove, go on. A capable model decides and does
+//! in the plain loop (`looped`). `docs/agent.md` describes it.
 
 mod answer;
 mod attempt;
@@ -8,6 +8,7 @@ mod conclude;
 mod decide;
 mod external;
 mod gather;
+mod looped;
 mod outcome;
 mod path;
 mod plan;

@@ -3,29 +3,29 @@
 use super::gather::{self, Evidence};
 use super::outcome::{Action, Look, Outcome};
 use super::request::Request;
-use super::{answer, command, decide, query, write};
+use super::{answer, command, decide, looped, query, write};
 use crate::agent::goal::{Goal, Reach};
 use crate::agent::halt::{Halt, HandBack};
 use crate::agent::run::Run;
-use crate::agent::{prompt, step, turn};
+use crate::agent::{prompt, turn};
 use crate::config::Aid;
-use crate::protocol::Call;
-use crate::protocol::tool_names::READ_FILE;
 use anyhow::Result;
-use serde_json::json;
 
 /// How many steps the plain loop gets to find what was missing.
 const EXPLORING_STEPS: usize = 4;
 
 /// Gives the answer. `is_resumed` says that a part of the task may be done, so that no change is forced.
 pub fn perform(run: &mut Run, text: &str, is_resumed: bool) -> Result<String> {
-    if !run.session.has(Aid::Triage) || is_resumed && run.bench.may_have_changed() {
-        return in_the_loop(run, text, Reach::Everything);
+    let (has_workflows, has_evidence) = (run.session.has(Aid::Triage), run.session.has(Aid::Evidence));
+    if !has_workflows && has_evidence && !is_resumed {
+        return looped::work_from_evidence(run, text);
+    } else if !has_workflows || is_resumed && run.bench.may_have_changed() {
+        return looped::work(run, text, Reach::Everything);
     }
     let mut request = Request::new(run, text)?;
     let mut evidence = gather::pointed_to(run, &request)?;
     let Some(mut action) = decide::action(run, &request, &evidence)? else {
-        return in_the_loop(run, text, Reach::Everything);
+        return looped::work(run, text, Reach::Everything);
     };
     request.is_change = action.changes_files();
     request.may_remove = matches!(action, Action::Delete | Action::Move);
@@ -44,11 +44,13 @@ pub fn perform(run: &mut Run, text: &str, is_resumed: bool) -> Result<String> {
             Outcome::NeedsMore(_) => request.stuck("no way to do it was found"),
             Outcome::Failed(failure) => failure,
         };
-        if run.session.has(Aid::Narrowing) || has_explored {
+        if has_evidence && failure.is_local {
+            return looped::take_over(run, &request, evidence, Some(&failure));
+        } else if run.session.has(Aid::Narrowing) || has_explored {
             return Err(failure.into());
         } else if matches!(action, Action::Answer(_)) && !run.bench.kit.external.is_empty() {
             // What no file says, one of the user's own tools may.
-            return in_the_loop(run, &request.text, Reach::Reading);
+            return looped::work(run, &request.text, Reach::Reading);
         }
         has_explored = true;
         let may_lack_evidence = matches!(action, Action::Answer(Look::Further) | Action::Fix | Action::Edit);
@@ -87,13 +89,4 @@ fn explore(run: &mut Run, request: &Request, evidence: &mut Evidence, failure: &
     };
     run.footnotes = footnotes;
     gather::from_the_loop(run, request, evidence, first_entry, &finding)
-}
-
-/// The plain loop, after the files that `text` marks with `@` have been read.
-pub fn in_the_loop(run: &mut Run, text: &str, reach: Reach) -> Result<String> {
-    let goal = Goal::new(run, text, reach);
-    for path in run.mentions(text).attached {
-        step::act_for_model(run, &goal, vec![Call { name: READ_FILE.into(), arguments: json!({"path": path}) }])?;
-    }
-    turn::run(run, goal)
 }

@@ -3,13 +3,13 @@
 use super::gather::Evidence;
 use super::outcome::Action;
 use super::request::Request;
-use super::{decide, path, reading, results, route};
+use super::{decide, looped, reading, results, route};
 use crate::agent::aside;
-use crate::agent::goal::Reach;
+use crate::agent::goal::{self, Reach};
 use crate::agent::halt::{Halt, HandBack};
 use crate::agent::prompt::{self, paragraphs};
 use crate::agent::run::{Assignment, Run};
-use crate::config::Aid;
+use crate::config::{Aid, Allow};
 use crate::policy::Verdict;
 use crate::protocol::{Aside, Event, Form, Plan, PlanStep, Progress};
 use anyhow::Result;
@@ -33,18 +33,20 @@ pub fn work(run: &mut Run, assignment: Assignment) -> Result<String> {
     }
     if is_answer && !plan_first {
         // Only the conversation knows what these words answer.
-        return path::in_the_loop(run, run.task, Reach::Everything);
+        return looped::work(run, run.task, Reach::Everything);
     }
     if is_resumed && !plan_first {
         return route::tackle(run, run.task, true);
     }
     if !splits {
         if plan_first {
-            run.note(prompt::EXPLORE)?;
-            path::in_the_loop(run, run.task, Reach::Planning)?;
+            let mut readers = goal::stand_ins(run);
+            readers.retain(|tool| run.bench.toolbox.needs(&tool.name) == Some(Allow::Read));
+            run.note(format!("{}{}", prompt::EXPLORE, prompt::stand_ins(&readers)))?;
+            looped::work(run, run.task, Reach::Planning)?;
             await_approval(run)?;
             run.note(prompt::APPROVED)?;
-            return path::in_the_loop(run, run.task, Reach::Everything);
+            return looped::work(run, run.task, Reach::Everything);
         }
         return route::tackle(run, run.task, false);
     }

@@ -1,7 +1,7 @@
 //! Chooses a role, a skill or an external tool for a model that would not.
 
 use super::request::Request;
-use super::{answer, external, path};
+use super::{answer, external, looped, path};
 use crate::agent::declarations::{DELEGATE, LOAD_TOOLS, USE_SKILL};
 use crate::agent::goal::{Goal, Reach};
 use crate::agent::halt::HandBack;
@@ -118,7 +118,7 @@ fn use_tool(run: &mut Run, text: &str, name: String, is_doubtful: bool) -> Resul
         call_for_model(run, text, LOAD_TOOLS, json!({"names": [name]}))?;
     }
     if !run.session.has(Aid::Narrowing) {
-        return path::in_the_loop(run, text, Reach::Everything);
+        return looped::work(run, text, Reach::Everything);
     }
     match external::call_once(run, text, &name, is_doubtful)? {
         Some(answer) => Ok(answer),

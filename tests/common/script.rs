@@ -20,6 +20,10 @@ pub fn write(path: &str, content: &str) -> Value {
     call("write_file", json!({"path": path, "content": content}))
 }
 
+pub fn edit(path: &str, old: &str, new: &str) -> Value {
+    call("edit_file", json!({"path": path, "old": old, "new": new}))
+}
+
 pub fn answer(text: &str) -> Value {
     json!({"content": text})
 }
@@ -59,6 +63,11 @@ impl Place {
         self.command(&[&["run", "Go.", "--json", "--endpoint", &script.address], flags].concat())
     }
 
+    /// One run in which everything is allowed, and the model gives these replies.
+    pub fn play(&self, flags: &[&str], replies: Vec<Value>) -> Output {
+        super::finish(&mut self.following(&Script::new(replies), &[&["--allow", "all"], flags].concat()))
+    }
+
     /// Has each call made in a run of its own, and gives each result as `status: content`.
     pub fn results(&self, flags: &[&str], calls: impl IntoIterator<Item = Value>) -> Vec<String> {
         calls
@@ -74,9 +83,21 @@ impl Place {
 }
 
 impl Output {
+    /// The `field` of each event of that type.
+    pub fn texts(&self, kind: &str, field: &str) -> Vec<String> {
+        let events = self.json_lines().into_iter().filter(|event| event["type"] == kind);
+        events.map(|event| event[field].as_str().unwrap().into()).collect()
+    }
+
+    pub fn answer(&self) -> String {
+        self.texts("done", "answer").concat()
+    }
+
+    /// Of the model's own calls.
     pub fn results(&self) -> Vec<String> {
         assert_ne!(self.status, Some(1), "{}", self.stderr);
-        let results = self.json_lines().into_iter().filter(|event| event["type"] == "tool_result");
+        let results =
+            self.json_lines().into_iter().filter(|event| event["type"] == "tool_result" && event["aside"] != true);
         results
             .map(|result| format!("{}: {}", result["status"].as_str().unwrap(), result["content"].as_str().unwrap()))
             .collect()

@@ -4,7 +4,6 @@ pub mod claims;
 pub mod evidence;
 mod plan;
 mod repeats;
-pub mod stalls;
 mod stray;
 mod view;
 

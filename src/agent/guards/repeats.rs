@@ -6,15 +6,12 @@ use crate::config::Allow;
 use crate::protocol::Call;
 
 pub fn check(view: &View, call: &Call) -> Option<Objection> {
-    // Without rewinding, a repeated read is simply answered again, and counts as an idle step.
-    if !view.goal.manner.rewinds && view.run.bench.toolbox.needs(&call.name) != Some(Allow::Edit) {
+    let earlier = view.run.ledger.repeated(call, view.goal.start)?;
+    // Without rewinding, only a change that was made must not be made twice. Any other repeat counts as an idle step.
+    if !view.goal.manner.rewinds && (earlier.needs != Allow::Edit || !earlier.is_ok()) {
         return None;
     }
-    let has_failed = !view.run.ledger.repeated(call, view.goal.start)?.is_ok();
-    Some(Objection {
-        doubt: Doubt::Repeat,
-        reason: format!("{} was already tried", call.describe(80)),
-        next: (has_failed && !view.has_raised(Doubt::Repeat)).then_some(Next::Free),
-        withhold: has_failed.then(|| call.name.clone()),
-    })
+    // What a look around ends with is only evidence, so it can be forced.
+    let next = if view.goal.most_steps.is_some() && earlier.is_ok() { Next::Answer } else { Next::Free };
+    Some(Objection::new(Doubt::Repeat, format!("{} was already tried", call.describe(80)), next))
 }

@@ -26,21 +26,17 @@ pub enum Verdict {
     /// The reply stands, and the user is told this beside it.
     Remark(String),
     Retry(Objection),
-    /// The task is handed back, for this reason.
-    Stop(String),
 }
 
 pub struct Objection {
     pub doubt: Doubt,
     pub reason: String,
-    /// Nothing, if the model has to leave the way that it is on.
-    pub next: Option<Next>,
-    /// A tool that is not to be offered again.
-    pub withhold: Option<String>,
+    /// What the next reply has to be. Later ones are free again.
+    pub next: Next,
 }
 
 impl Objection {
     pub fn new(doubt: Doubt, reason: impl Into<String>, next: Next) -> Self {
-        Self { doubt, reason: reason.into(), next: Some(next), withhold: None }
+        Self { doubt, reason: reason.into(), next }
     }
 }

@@ -43,6 +43,8 @@ pub struct Endpoint {
     pub model: String,
     /// Where the engine tells.
     pub parameters: Option<usize>,
+    /// For replies without reasoning, if that is not a conversation's own sampling.
+    pub direct_sampling: Option<Sampling>,
     context: usize,
     mode: Mode,
     /// Which of `reasoning_switches` the engine last accepted.
@@ -56,6 +58,7 @@ impl Endpoint {
         Ok(Self {
             model,
             parameters,
+            direct_sampling: None,
             context: options.context.or(context).unwrap_or(USUAL_CONTEXT),
             accepted_switch: Arc::default(),
             mode: if options.tools == EndpointTools::Prompt || options.tools == EndpointTools::Auto && ignores_tools {
@@ -143,6 +146,7 @@ impl ChatModel for Endpoint {
             context: self.context,
             dialect,
             reasoning_tokens: self.reasoning_tokens,
+            direct_sampling: self.direct_sampling,
             ..Setting::default()
         }
     }
@@ -217,10 +221,13 @@ impl Conversation for Remote {
         if let (Answer::Only(text), []) = (&constraints.answer, constraints.tools) {
             return Ok((Reply { text: text.to_string(), ..Reply::default() }, Usage::default()));
         }
-        let (mode, Sampling { temperature, top_p, seed, top_k, min_p, repeat_penalty, presence_penalty, .. }) =
-            (self.endpoint.mode, self.sampling);
-        let max_tokens =
-            constraints.max_tokens.min(self.endpoint.context.saturating_sub(self.tokens(&self.messages))).max(1);
+        let (mode, direct) = (self.endpoint.mode, self.endpoint.direct_sampling);
+        let Sampling { temperature, top_p, seed, top_k, min_p, repeat_penalty, presence_penalty, .. } =
+            if constraints.reasons { self.sampling } else { direct.unwrap_or(self.sampling) };
+        // Some engines refuse a limit that passes the context, and our count of the prompt is an estimate.
+        let (used, context) = (self.tokens(&self.messages), self.endpoint.context);
+        let room = context.saturating_sub(used + used / 8).max(context.saturating_sub(used) / 2);
+        let max_tokens = constraints.max_tokens.min(room).max(1);
         let mut body = json!({"messages": mode.messages(&self.system, &self.messages), "max_tokens": max_tokens, "temperature": temperature, "top_p": top_p, "seed": seed});
         // These are not in OpenAI's protocol, so they go only when they matter. Engines differ on the last one's name.
         let extras = [
@@ -259,6 +266,7 @@ impl Conversation for Remote {
         });
         let messages =
             Mode::Native.messages(&brief.system(instructions), &examples.chain([said(text)]).collect::<Vec<_>>());
+        let max_tokens = (*max_tokens).min(self.endpoint.context / 4);
         let body = json!({"messages": messages, "max_tokens": max_tokens, "temperature": 0});
         let Ok(Some((choice, usage))) = self.endpoint.complete_directly(body, 0, stop) else {
             return Ok((Vec::new(), Usage::default()));

@@ -146,7 +146,7 @@ impl Mode {
         }
     }
 
-    /// Whatever the engine promised, only whole calls of offered tools get through. Their arguments are validated like any others.
+    /// Whatever the engine promised, only whole calls get through. The loop checks their names and their arguments.
     pub fn read(self, choice: &Value, constraints: &Constraints) -> Reply {
         let (message, finish) =
             (&choice["message"], if choice["finish_reason"] == "length" { Finish::Length } else { Finish::Stop });
@@ -166,9 +166,11 @@ impl Mode {
             let mut arguments = arguments.as_str().map_or(Some(arguments.clone()), |text| {
                 crate::json::from_message(if text.is_empty() { b"{}" } else { text.as_bytes() }).ok()
             })?;
-            let tool = constraints.tools.iter().find(|tool| *name == tool.name).filter(|_| finish == Finish::Stop)?;
-            drop_absent(&mut arguments, &inlined(&tool.parameters));
-            Some(Call { name: tool.name.clone(), arguments })
+            let name = name.as_str().filter(|_| finish == Finish::Stop)?;
+            if let Some(tool) = constraints.tools.iter().find(|tool| tool.name == name) {
+                drop_absent(&mut arguments, &inlined(&tool.parameters));
+            }
+            Some(Call { name: name.into(), arguments })
         };
         let (mut text, calls) = match (self, serde_json::from_str::<Value>(content).unwrap_or_default()) {
             (Self::Native, _) => {

@@ -1,13 +1,14 @@
 mod dialects;
+mod prompts;
 mod reasoning;
 
 use super::dialect::{self, Dialect};
 use super::reply::{self, VisibleText};
 use super::*;
 use crate::config::DialectName;
-use crate::engine::Engine;
+use crate::engine::{Engine, EngineOptions};
 use crate::protocol::{Call, Finish, Form, Sampling, Status, ToolResult, ToolSpec};
-use crate::testing::{SMALL_MODEL, engine, engine_at};
+use crate::testing::{SMALL_MODEL, engine, options};
 use sconce_models::gguf::{self, Gguf, TensorPlan};
 use sconce_models::tokenizer::Tokenizer;
 use serde_json::{Value, json};
@@ -103,14 +104,19 @@ fn engine_with(template: Option<&str>) -> Engine {
     let Some(gguf::Value::Array(types)) = metadata.get_mut("tokenizer.ggml.token_type") else { unreachable!() };
     types[first..].fill(gguf::Value::Signed(3));
     metadata.extend(template.map(|template| ("tokenizer.chat_template".into(), template.into())));
+    engine_of(&file, &metadata, &options())
+}
+
+/// The model in `file`, with other metadata.
+fn engine_of(file: &Gguf, metadata: &gguf::Metadata, options: &EngineOptions) -> Engine {
     let plans: Vec<_> = file
         .tensors
         .iter()
         .map(|(name, t)| TensorPlan { name: name.clone(), dtype: t.dtype, shape: t.shape.clone() })
         .collect();
     let copy = tempfile::NamedTempFile::new().unwrap();
-    gguf::write(copy.path(), &metadata, &plans, |index| file.read_bytes(&file.tensors[&plans[index].name])).unwrap();
-    engine_at(copy.path())
+    gguf::write(copy.path(), metadata, &plans, |index| file.read_bytes(&file.tensors[&plans[index].name])).unwrap();
+    Engine::load(copy.path(), options).unwrap()
 }
 
 #[test]

@@ -26,10 +26,12 @@ pub fn run(setup: &Setup, session: &Session, args: &ReplayArgs) -> Result<Outcom
         let sampling = &args.model.sampling;
         // Only flags change a replay: the config may have changed since.
         let unconfigured = Setup { config: Default::default(), ..setup.clone() };
-        setting.sampling = Sampling {
-            seed: sampling.seed.unwrap_or(recorded.sampling.seed),
-            ..unconfigured.sampling(sampling, recorded.sampling)
+        let with_flags = |usual: Sampling| Sampling {
+            seed: sampling.seed.unwrap_or(usual.seed),
+            ..unconfigured.sampling(sampling, usual)
         };
+        let direct_sampling = recorded.direct_sampling.map(with_flags);
+        setting.sampling = with_flags(recorded.sampling);
         let name = args.model.model.as_deref().or(recorded.endpoint.is_some().then_some(&recorded.model));
         let mut remote = args.endpoint.clone();
         remote.endpoint_tools = remote
@@ -42,11 +44,18 @@ pub fn run(setup: &Setup, session: &Session, args: &ReplayArgs) -> Result<Outcom
             name,
             recorded.reasoning_tokens,
         )? {
-            Some(endpoint) => Box::new(endpoint),
+            Some(mut endpoint) => {
+                endpoint.direct_sampling = direct_sampling;
+                Box::new(endpoint)
+            }
             None if recorded.endpoint.is_some() && args.model.model.is_none() => {
                 bail!("this session used an endpoint; give --endpoint, or a model with -m")
             }
-            None => Box::new(load(setup, &args.model, recorded)?),
+            None => {
+                let mut model = load(setup, &args.model, recorded)?;
+                model.direct_sampling = direct_sampling;
+                Box::new(model)
+            }
         };
         preamble::open(&*model, &setting, None, |text| print::warning(&text))
     };

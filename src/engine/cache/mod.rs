@@ -114,13 +114,21 @@ impl PrefixCache {
         self.branches
             .retain(|branch| branch.tip_of.strong_count() > 0 || !state.tokens().starts_with(branch.state.tokens()));
         self.branches.push(Branch { state, tip_of });
-        // The last branch stays whatever the budget: the next step would have to compute it again anyway.
         while self.branches.len() > MOST_BRANCHES
-            || self.branches.len() > 1
-                && State::bytes_in_use(model, self.branches.iter().map(|branch| &branch.state)) > budget
+            || State::bytes_in_use(model, self.branches.iter().map(|branch| &branch.state)) > budget
         {
-            let unowned = self.branches.iter().position(|branch| branch.tip_of.strong_count() == 0);
-            self.branches.remove(unowned.unwrap_or(0));
+            let Some(index) = self.next_to_evict() else { break };
+            self.branches.remove(index);
         }
+    }
+
+    /// The least recently used branch, and one that no transcript ends in if there is any. Whatever the budget, the latest
+    /// stays, and so does the longest transcript's: their next steps would have to compute them again.
+    fn next_to_evict(&self) -> Option<usize> {
+        let (_, earlier) = self.branches.split_last()?;
+        let is_tip = |index: &usize| self.branches[*index].tip_of.strong_count() > 0;
+        let longest =
+            (0..self.branches.len()).filter(is_tip).max_by_key(|index| self.branches[*index].state.tokens().len());
+        (0..earlier.len()).filter(|index| Some(*index) != longest).min_by_key(is_tip)
     }
 }

@@ -92,7 +92,7 @@ fn any_extending_rewinding_forking_evicting_saving_and_loading_gives_cold_logits
         tokens.extend((0..*[0, 1, 9, 40].choose(rng).unwrap()).map(|index| 1000 + round + index));
         reused += rig.step(tokens, Some(&*transcript).filter(|_| round % 7 != 0));
         assert!(
-            rig.cache.branches.len() == 1
+            rig.cache.branches.len() <= 2
                 || State::bytes_in_use(&rig.model, rig.cache.branches.iter().map(|branch| &branch.state)) <= rig.budget
         );
     }

@@ -1,4 +1,4 @@
-//! A sandbox of namespaces. It alone can protect paths inside the workspace, and offer a loopback network.
+//! A sandbox of namespaces. It alone can give a command its own `/tmp` and its own processes.
 
 use super::mounts::Mounts;
 use super::view::{Access, View};
@@ -18,6 +18,10 @@ pub fn command(script: &str, view: &View, network: bool) -> Result<Command> {
     writer.write_all(&seccomp::bytes(&seccomp::denials(seccomp::Sockets::Internet)?))?;
 
     let mut command = family::founder("/bin/sh");
+    if let Some(loopback) = view.loopback.clone() {
+        // SAFETY: the closure runs between fork and exec, and only makes system calls on files that are open.
+        unsafe { command.pre_exec(move || loopback.enter()) };
+    }
     if view.layer.is_some() {
         let mounts = Mounts::new(view)?;
         // SAFETY: the closure runs between fork and exec, and only makes system calls on data that was prepared.
@@ -25,7 +29,8 @@ pub fn command(script: &str, view: &View, network: bool) -> Result<Command> {
     }
     command.args(["-c", LAUNCH]).arg(program(view)?).stdin(filter);
     // The namespace outlives the shell, so that a job in the background can finish. Its `Family` ends it.
-    command.args(["--unshare-all", "--cap-drop", "ALL"]).args(network.then_some("--share-net"));
+    command.args(["--unshare-all", "--cap-drop", "ALL"]);
+    command.args((network || view.loopback.is_some()).then_some("--share-net"));
     command.args(["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc"]);
     let mut emptied = Vec::new();
     for (path, access) in &view.with_anchors() {

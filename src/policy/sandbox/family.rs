@@ -64,6 +64,12 @@ impl Family {
         }
     }
 
+    /// Stops its members where they are, or lets them go on.
+    pub fn set_paused(&self, is_paused: bool) {
+        let signal = if is_paused { Signal::SIGSTOP } else { Signal::SIGCONT };
+        self.members().into_iter().for_each(|id| _ = kill(Pid::from_raw(id), signal));
+    }
+
     /// The memory of those processes that no file backs.
     pub fn memory_bytes(members: &HashSet<i32>) -> u64 {
         let kilobytes = |id: &i32| {

@@ -45,11 +45,16 @@ pub fn command(script: &str, view: &View, network: bool) -> Result<Command> {
         }
     }
 
-    let filters = [seccomp::denials(if network { Sockets::Internet } else { Sockets::None })?, seccomp::one_session()?];
+    let loopback = view.loopback.clone();
+    let sockets = if network || loopback.is_some() { Sockets::Internet } else { Sockets::None };
+    let filters = [seccomp::denials(sockets)?, seccomp::one_session()?];
     let mut ruleset = Some(ruleset);
     let confine = move || {
         let refused = || io::Error::from(io::ErrorKind::PermissionDenied);
         let mut ruleset = ruleset.take().ok_or_else(refused)?;
+        if let Some(loopback) = &loopback {
+            loopback.enter()?;
+        }
         if let Some(mounts) = &mounts {
             mounts.enter()?;
         }

@@ -7,11 +7,14 @@ mod git_settings;
 #[cfg(target_os = "linux")]
 mod landlock;
 #[cfg(target_os = "linux")]
+mod loopback;
+#[cfg(target_os = "linux")]
 mod mounts;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;
+mod session;
 mod settings;
 mod stand_ins;
 #[cfg(all(test, target_os = "linux"))]
@@ -21,6 +24,7 @@ mod variables;
 mod view;
 
 pub use family::{Family, founder};
+pub use session::{ShellState, ShellTurn};
 pub use settings::SandboxSettings;
 pub use stand_ins::stand_in_for;
 pub use view::{Access, Layer};
@@ -57,6 +61,7 @@ pub struct Sandbox {
     view: View,
     variables: Vec<(OsString, OsString)>,
     pub git: GitSettings,
+    pub session: session::Session,
     temporary: ScratchFolder,
     jail: Option<(SandboxName, Jail)>,
     can_overlay: OnceLock<bool>,
@@ -94,6 +99,7 @@ impl Sandbox {
             variables: variables::scrubbed(&settings, temporary.path()),
             git,
             settings,
+            session: session::Session::new(temporary.path())?,
             temporary,
             jail: None,
             can_overlay: OnceLock::new(),
@@ -107,9 +113,9 @@ impl Sandbox {
         let mut failure = anyhow::anyhow!("this system has no such sandbox");
         for (name, jail) in JAILS.iter().filter(|(name, _)| [SandboxName::Auto, *name].contains(&wanted)) {
             sandbox.view.has_mounts = may_mount && *name == SandboxName::Landlock;
-            let mut outcome = sandbox.probe(*jail, None);
+            let mut outcome = sandbox.probe(*jail, sandbox.view.now(Access::Write));
             if outcome.is_err() && std::mem::take(&mut sandbox.view.has_mounts) {
-                outcome = sandbox.probe(*jail, None);
+                outcome = sandbox.probe(*jail, sandbox.view.now(Access::Write));
             }
             match outcome {
                 Ok(()) => return Ok(Self { jail: Some((*name, *jail)), ..sandbox }),
@@ -122,9 +128,9 @@ impl Sandbox {
         }
     }
 
-    fn probe(&self, jail: Jail, layer: Option<Layer>) -> Result<()> {
+    fn probe(&self, jail: Jail, view: View) -> Result<()> {
         let scratch = ScratchFolder::new()?;
-        let view = View { layer, scratch: scratch.path().into(), ..self.view.now(Access::Write) };
+        let view = View { scratch: scratch.path().into(), ..view };
         let output = jail("exit 0", &view, self.settings.network)?.current_dir(&view.workspace).output()?;
         anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
         Ok(())
@@ -158,7 +164,35 @@ impl Sandbox {
         let scratch = ScratchFolder::new()?;
         let layer = Layer { upper: scratch.subfolder("upper")?, work: scratch.subfolder("work")? };
         xattr::set(scratch.path(), "user.probe", b"")?;
-        self.probe(self.jail.context("there is no sandbox")?.1, Some(layer))
+        self.probe(
+            self.jail.context("there is no sandbox")?.1,
+            View { layer: Some(layer), ..self.view.now(Access::Write) },
+        )
+    }
+
+    /// Gives a command the session's `/tmp`, and its network if the system allows one.
+    fn join_session(&self, view: &mut View) -> Result<()> {
+        self.session.clear_ways_to(view.rules.keys().chain(view.links.keys()))?;
+        view.scratch = self.session.tmp.path().into();
+        #[cfg(target_os = "linux")]
+        if !self.settings.network && self.has_mounts() {
+            let make = || {
+                let loopback = Some(std::sync::Arc::new(loopback::Loopback::new().ok()?));
+                let view = View { loopback: loopback.clone(), ..self.view.now(Access::Write) };
+                self.probe(self.jail?.1, view).ok().and(loopback)
+            };
+            view.loopback = self.session.loopback.get_or_init(make).clone();
+        }
+        Ok(())
+    }
+
+    /// Whether the session's commands can reach a server that one of them has started.
+    pub fn shares_localhost(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        if self.session.loopback.get().is_some_and(Option::is_some) {
+            return true;
+        }
+        self.settings.network || !self.confines()
     }
 
     /// The same sandbox around a copy of the workspace. The workspace itself is hidden, but for its `linked` folders.
@@ -204,11 +238,19 @@ impl Sandbox {
         !self.confines() && self.settings.kind != SandboxName::Off
     }
 
-    /// The paths in the workspace that a command's words name. Whether it writes them is seldom known.
-    pub fn named_by(&self, command: &str) -> Vec<(PathBuf, Touch)> {
+    /// The paths in the workspace that a command's words name. Whether it writes them is seldom known. It begins in
+    /// `folder`, and may go back to the top.
+    pub fn named_by(&self, command: &str, folder: &Path) -> Vec<(PathBuf, Touch)> {
         let (script, workspace) = (Script::parse(command), Workspace::at(self.view.workspace.clone()));
-        let written = script.written.iter().flat_map(|word| workspace.touched(word, Touch::Write));
-        let named = script.words().flat_map(|word| workspace.touched(word, Touch::Read)).filter_map(|(path, touch)| {
+        let touched = |word: &str, touch: Touch| {
+            let mut paths = workspace.touched(word, touch);
+            if folder != workspace.root() && !word.starts_with('/') {
+                paths.extend(workspace.touched(&folder.join(word).to_string_lossy(), touch));
+            }
+            paths
+        };
+        let written = script.written.iter().flat_map(|word| touched(word, Touch::Write));
+        let named = script.words().flat_map(|word| touched(word, Touch::Read)).filter_map(|(path, touch)| {
             let is_protected = self.rules.is_protected(super::SHELL, &path, path.strip_prefix(workspace.root()).ok()?);
             // Where the sandbox can't keep it from being written, any mention counts as a write.
             let is_open = is_protected && (!path.exists() || self.is_porous());
@@ -217,7 +259,7 @@ impl Sandbox {
         // No sandbox can guard a path that is not there yet.
         let is_ruled =
             |path: &Path| matches!(self.rules.ground(super::SHELL, path, Touch::Write), Some(Ground::Rule(_)));
-        let made = script.made().flat_map(|word| workspace.touched(word, Touch::Write));
+        let made = script.made().flat_map(|word| touched(word, Touch::Write));
         let made = made.filter(|(path, _)| !path.exists() && is_ruled(path));
         // What is opened for writing can be read too.
         named
@@ -261,16 +303,32 @@ impl Sandbox {
 
     /// With a `layer`, what `script` writes to the workspace goes there instead.
     pub fn launch(&self, script: &str, workspace: Access, layer: Option<Layer>) -> Result<Launch> {
+        self.launch_in(None, script, workspace, layer)
+    }
+
+    /// As `launch`. With a `turn`, the command is one of the session's.
+    pub fn launch_in(
+        &self,
+        turn: Option<&ShellTurn>,
+        script: &str,
+        workspace: Access,
+        layer: Option<Layer>,
+    ) -> Result<Launch> {
         let own_folder = ScratchFolder::new()?;
-        let mut scratch = vec![self.temporary.path().into(), own_folder.path().into()];
+        let named = self.named_by(script, turn.map_or(&self.view.workspace, |turn| &turn.before.folder));
+        let script = &turn.map_or(script.into(), |turn| turn.script(script));
+        let mut scratch = vec![self.temporary.path().into(), own_folder.path().into(), self.session.tmp.path().into()];
         scratch.extend(layer.as_ref().map(|layer| layer.upper.clone()));
         let (mut git_settings, mut hidden) = (Vec::new(), Vec::new());
         let mut command = match self.jail {
             Some((_, jail)) => {
                 let mut view =
-                    View { layer, scratch: own_folder.subfolder("tmp")?, ..self.view_for(script, workspace) };
+                    View { layer, scratch: own_folder.subfolder("tmp")?, ..self.view_for(&named, workspace) };
                 if self.has_mounts() {
                     git_settings = stand_ins::add(&mut view, own_folder.path(), &self.git.attributes)?;
+                }
+                if turn.is_some() {
+                    self.join_session(&mut view)?;
                 }
                 let is_ours = |path: &&PathBuf| self.rules.state.contains(path);
                 let paths = view.hidden_inside().filter(|path| !is_ours(path));
@@ -282,12 +340,12 @@ impl Sandbox {
         if self.settings.kind != SandboxName::Off {
             command.env_clear().envs(variables::of_git_settings(&git_settings)).envs(self.variables.clone());
         }
-        command.current_dir(&self.view.workspace);
+        command.envs(turn.into_iter().flat_map(ShellTurn::variables)).current_dir(&self.view.workspace);
         Ok(Launch { command, scratch, hidden, own_folder })
     }
 
-    fn view_for(&self, script: &str, workspace: Access) -> View {
-        let (mut view, named) = (self.view.now(workspace), self.named_by(script));
+    fn view_for(&self, named: &[(PathBuf, Touch)], workspace: Access) -> View {
+        let mut view = self.view.now(workspace);
         for (path, access) in self.rules.guarded().0 {
             // The policy has asked about a file that a command names.
             let is_revealed = access == Access::Hidden && named.iter().any(|(name, _)| *name == path);

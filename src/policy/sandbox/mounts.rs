@@ -25,8 +25,33 @@ enum Operation {
 /// All is worked out beforehand, since nothing may be allocated between fork and exec.
 pub struct Mounts {
     workspace: CString,
-    identity: [(&'static CStr, String); 3],
+    identity: Identity,
     operations: Vec<Operation>,
+}
+
+/// What a process has to write to stay the same user in a new user namespace.
+pub struct Identity([(&'static CStr, String); 3]);
+
+impl Identity {
+    pub fn ours() -> Self {
+        let (user, group) = (geteuid(), getegid());
+        Self([
+            (c"/proc/self/setgroups", "deny".into()),
+            (c"/proc/self/uid_map", format!("{user} {user} 1")),
+            (c"/proc/self/gid_map", format!("{group} {group} 1")),
+        ])
+    }
+
+    /// Moves this process to a new namespace of that kind, inside a new user namespace if it has no right to otherwise.
+    pub fn unshare(&self, kind: CloneFlags) -> io::Result<()> {
+        if unshare(kind).is_err() {
+            unshare(CloneFlags::CLONE_NEWUSER | kind)?;
+            for (file, text) in &self.0 {
+                write(open(*file, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?, text.as_bytes())?;
+            }
+        }
+        Ok(())
+    }
 }
 
 pub fn c_path(path: &Path) -> Result<CString> {
@@ -42,13 +67,7 @@ impl Mounts {
             let options = format!("lowerdir=.,upperdir={},workdir={}", upper.display(), work.display());
             operations.push(Operation::Overlay { options: CString::new(options + ",userxattr,index=off,volatile")? });
         }
-        let (user, group) = (geteuid(), getegid());
-        let identity = [
-            (c"/proc/self/setgroups", "deny".into()),
-            (c"/proc/self/uid_map", format!("{user} {user} 1")),
-            (c"/proc/self/gid_map", format!("{group} {group} 1")),
-        ];
-        Ok(Self { workspace: c_path(&view.workspace)?, identity, operations })
+        Ok(Self { workspace: c_path(&view.workspace)?, identity: Identity::ours(), operations })
     }
 
     /// Also makes all read-only that the view does not let be written, and enforces its rules inside the workspace.
@@ -77,12 +96,7 @@ impl Mounts {
 
     /// Runs in the command's process, whose working folder is the workspace.
     pub fn enter(&self) -> io::Result<()> {
-        if unshare(CloneFlags::CLONE_NEWNS).is_err() {
-            unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
-            for (file, text) in &self.identity {
-                write(open(*file, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?, text.as_bytes())?;
-            }
-        }
+        self.identity.unshare(CloneFlags::CLONE_NEWNS)?;
         mount(NONE, c"/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?;
         for operation in &self.operations {
             match operation {

@@ -12,6 +12,8 @@ pub struct SandboxSettings {
     /// Environment variables to pass on.
     pub variables: Vec<String>,
     pub timeout: Duration,
+    /// The most that the model may ask for instead.
+    pub longest_timeout: Duration,
     pub output_bytes: usize,
     pub processes: usize,
     /// Of all its processes together.
@@ -38,6 +40,7 @@ impl Default for SandboxSettings {
             write: Vec::new(),
             variables: Vec::new(),
             timeout: Duration::from_secs(120),
+            longest_timeout: Duration::from_secs(3600),
             output_bytes: 16_000_000,
             processes: 512,
             memory_bytes: crate::machine::memory().map_or(u64::MAX, |memory| memory.total_bytes / 2),

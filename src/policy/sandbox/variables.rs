@@ -5,6 +5,15 @@ use std::ffi::OsString;
 use std::path::Path;
 
 const KEPT: &[&str] = &["PATH", "LANG", "LANGUAGE", "TZ", "USER", "LOGNAME", "RUSTUP_TOOLCHAIN"];
+/// Package managers would otherwise wait and try again, for up to minutes, where there is no network.
+const OFFLINE: &[(&str, &str)] = &[
+    ("PIP_RETRIES", "0"),
+    ("UV_HTTP_RETRIES", "0"),
+    ("npm_config_fetch_retries", "0"),
+    ("CARGO_NET_RETRY", "0"),
+    ("CONDA_REMOTE_MAX_RETRIES", "0"),
+    ("BUNDLE_RETRY", "0"),
+];
 /// Where Python keeps its bytecode, in the temporary folder.
 pub const BYTECODE: &str = "pycache";
 
@@ -21,6 +30,9 @@ pub fn scrubbed(settings: &SandboxSettings, temporary: &Path) -> Vec<(OsString, 
     if cfg!(target_os = "macos") {
         // Apple's `git` and `make` cache where their tools are. The shared cache must stay read-only, or it could redirect them.
         variables.push(("xcrun_db".into(), temporary.join("xcrun_db").into()));
+    }
+    if !settings.network {
+        variables.extend(OFFLINE.iter().map(|(name, value)| (name.into(), value.into())));
     }
     variables.extend(toolchains::variables(settings.home.as_deref()));
     variables.extend(ours(&|name| settings.variables.iter().any(|wanted| wanted == name)));

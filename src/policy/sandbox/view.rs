@@ -33,6 +33,9 @@ pub struct View {
     pub scratch: PathBuf,
     /// Whether Landlock gets mounts of its own.
     pub has_mounts: bool,
+    /// The network that it shares with the session's other commands.
+    #[cfg(target_os = "linux")]
+    pub loopback: Option<std::sync::Arc<super::loopback::Loopback>>,
 }
 
 /// The two folders of an overlay. `upper` holds what differs from the workspace, and `work` must be empty.

@@ -50,11 +50,9 @@ pub fn read(server: &Server, body: &Value) -> Result<Request> {
         _ => bail!("the type of `text.format` must be text, json_object or json_schema"),
     };
     chat.allows_one_call = optional(body, "parallel_tool_calls")? == Some(false);
-    let effort = &body["reasoning"]["effort"];
-    chat.reasoning_tokens = effort
-        .as_str()
-        .map(|effort| if ["none", "minimal"].contains(&effort) { 0 } else { server.model.reasoning_tokens });
-    Ok(Request { chat: chat.finish(server)?, limits: Limits::read(server, body)?, tools, items })
+    chat.ask_for_effort(&body["reasoning"]["effort"], server);
+    let (chat, limits) = chat.finish(server, body)?;
+    Ok(Request { chat, limits, tools, items })
 }
 
 fn items(server: &Server, body: &Value) -> Result<Vec<Value>> {

@@ -24,10 +24,10 @@ pub struct HarnessArgs {
     /// Hand a task back after this long
     #[arg(long, env = "SCONCE_TIME_BUDGET", value_name = "SECONDS")]
     pub time_budget: Option<Positive>,
-    /// Hand a task back after this many replies [default: 24]
+    /// Hand a task back after this many replies [default: 100]
     #[arg(long, env = "SCONCE_MAX_STEPS", value_name = "N")]
     pub max_steps: Option<Positive>,
-    /// The most tokens in one reply [default: 2048]
+    /// The most tokens in one reply [default: 16384]
     #[arg(long, env = "SCONCE_MAX_TOKENS", value_name = "N")]
     pub max_tokens: Option<Positive>,
     /// A system prompt in place of the built-in one
@@ -61,7 +61,7 @@ pub struct SandboxArgs {
     /// Pass these environment variables on to commands (a list)
     #[arg(long, env = "SCONCE_SANDBOX_ENV", value_name = "NAME", value_delimiter = ',')]
     pub sandbox_env: Option<Vec<String>>,
-    /// Kill a command after this long [default: 120]
+    /// Kill a command after this long; unless this is set, the model may ask for up to an hour [default: 120]
     #[arg(long, env = "SCONCE_SHELL_TIMEOUT", value_name = "SECONDS")]
     pub shell_timeout: Option<Positive>,
     /// Kill a command that prints more than this [default: 16]
@@ -90,7 +90,7 @@ pub struct ChatArgs {
     /// Whether a model that can reason may do so [default: on]
     #[arg(long, env = "SCONCE_REASONING")]
     pub reasoning: Option<Switch>,
-    /// The most tokens of reasoning before one reply [default: by model, or else 512]
+    /// The most tokens of reasoning before one reply [default: by model]
     #[arg(long, env = "SCONCE_REASONING_TOKENS", value_name = "N")]
     pub reasoning_tokens: Option<Positive>,
 }

@@ -37,7 +37,7 @@ pub struct RuntimeArgs {
     /// How keys and values are stored [default: f16]
     #[arg(long, env = "SCONCE_CACHE_TYPE", value_name = "TYPE")]
     pub cache_type: Option<CacheTypeName>,
-    /// Megabytes of memory for cached prefixes [default: two full contexts]
+    /// Megabytes of memory for cached prefixes [default: two full contexts, if there is room]
     #[arg(long, env = "SCONCE_CACHE_MEMORY", value_name = "MB")]
     pub cache_memory: Option<Count>,
     /// Megabytes of disk for cached prefixes [default: 4000]

@@ -17,6 +17,7 @@ pub use search::bears_on;
 
 use super::outcome::{Action, Look};
 use super::request::Request;
+use crate::agent::halt::Halt;
 use crate::agent::prompt;
 use crate::agent::run::Run;
 use crate::protocol::tool_names::SHELL;
@@ -45,6 +46,23 @@ pub fn pointed_to(run: &mut Run, request: &Request) -> Result<Evidence> {
         }
     }
     Ok(evidence)
+}
+
+/// For a model that can look further by itself: what the task points to, and the passages that have its words.
+pub fn for_the_loop(run: &mut Run, request: &Request) -> Result<Evidence> {
+    let mut gather = || {
+        let mut evidence = pointed_to(run, request)?;
+        // A later task leans on the conversation, and its own words say little.
+        if evidence.failure.is_none() && !evidence.is_all_data() && run.session.state.tasks == 1 {
+            search::add_with_its_words(run, request, &mut evidence)?;
+        }
+        anyhow::Ok(evidence)
+    };
+    match gather() {
+        // What can't be read here may not be needed, and the model will meet the cause if it is.
+        Err(error) if matches!(error.downcast_ref(), Some(Halt::HandBack(_))) => Ok(Evidence::default()),
+        outcome => outcome,
+    }
 }
 
 pub fn for_action(run: &mut Run, request: &Request, evidence: &mut Evidence, action: Action) -> Result<()> {

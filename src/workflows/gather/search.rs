@@ -81,6 +81,21 @@ pub fn add_from(run: &mut Run, request: &Request, evidence: &mut Evidence, sourc
     Ok(())
 }
 
+/// The passages that have several of the task's own words, from its long files or else from the workspace.
+pub fn add_with_its_words(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<()> {
+    let mut long = evidence.sources.clone();
+    long.retain(|source| reading::bytes(run, source) > named::SHORT_BYTES);
+    if stems(&request.text).len() > 1
+        && (evidence.sources.is_empty() && request.named.attached.is_empty() || !long.is_empty())
+    {
+        let (limit, words) = ((evidence.tokens() + FOUND).min(BUDGET), stems(&request.text));
+        let mut found = search_each(run, &request.text, "", &long)?;
+        found.retain(|passage| stems(&passage.render()).intersection(&words).count() > 1);
+        found.into_iter().for_each(|passage| _ = evidence.add(passage, limit));
+    }
+    Ok(())
+}
+
 /// A search with other words. It also looks in the project's manifests, whose terse keys seldom rank beside prose.
 pub fn add_further(run: &mut Run, request: &Request, evidence: &mut Evidence) -> Result<()> {
     let (words, limit) = (keywords(run, request, &evidence.keywords, 0)?.concat(), evidence.tokens() + FURTHER);

@@ -9,7 +9,7 @@ use crate::languages::{self, PROBED, output};
 use crate::protocol::{Aside, Form};
 use crate::stage::{Basis, New, Stage};
 use crate::tools::Trial;
-use crate::workflows::reading::{project, unchanged};
+use crate::workflows::reading::project;
 use crate::workflows::request::Request;
 use anyhow::Result;
 
@@ -187,7 +187,7 @@ fn write(
         {
             let has_stated_input = values::has_input(call, task);
             let is_stated = has_stated_input && values::has_value(expected, task);
-            let before = probe(run, proof, &unchanged(run), path, call)?;
+            let before = proof.base(run).map_or(Ok(Seen::Nothing), |base| probe(run, proof, &base, path, call))?;
             let example = Example {
                 path: path.into(),
                 call: call.into(),

@@ -2,8 +2,10 @@
 //! task's examples. A run is judged by its exit status. The names of failed tests only refine that.
 
 mod examples;
+mod made;
 
 pub use examples::reproduce;
+pub use made::changes_made;
 
 use super::reading::{project, unchanged};
 use super::request::Request;
@@ -38,8 +40,19 @@ pub enum Demand {
     DoNoHarm,
 }
 
+/// The files without the change.
+#[derive(Clone, Default)]
+enum Base {
+    #[default]
+    Workspace,
+    /// The change has been made, and this stage takes it back.
+    Staged(Stage),
+    Unknown,
+}
+
 #[derive(Clone, Default)]
 pub struct Proof {
+    base: Base,
     demanded: Vec<(String, Demand)>,
     /// How each command goes without the change.
     before: BTreeMap<String, Ran>,
@@ -154,10 +167,19 @@ impl Proof {
         }
     }
 
+    fn base(&self, run: &Run) -> Option<Stage> {
+        match &self.base {
+            Base::Workspace => Some(unchanged(run)),
+            Base::Staged(stage) => Some(stage.clone()),
+            Base::Unknown => None,
+        }
+    }
+
     /// How a command goes without the change. It is run only once.
     pub fn before(&mut self, run: &mut Run, command: &str) -> Result<Option<Ran>> {
         if !self.before.contains_key(command)
-            && let Some(ran) = self.trial(run, Trial::test(command, &unchanged(run)))?
+            && let Some(base) = self.base(run)
+            && let Some(ran) = self.trial(run, Trial::test(command, &base))?
         {
             self.before.insert(command.into(), ran);
         }
@@ -213,7 +235,10 @@ impl Proof {
                 .filter(|before| is_interpreted && !output::is_broken(&before.output))
                 .map(patience);
             let Some(after) = self.trial(run, Trial { timeout, ..Trial::test(&command, stage) })? else { continue };
-            let before = if after.passed { self.before.get(&command).cloned() } else { self.before(run, &command)? };
+            // A workflow has run what its task complains of. Of a change from the loop, nothing is known yet.
+            let is_known = matches!(self.base, Base::Workspace) || own_tests.contains(&command);
+            let before =
+                if after.passed && is_known { self.before.get(&command).cloned() } else { self.before(run, &command)? };
             judge(&mut grade, (&command, demand), before.as_ref(), &after, own_tests.contains(&command));
         }
         if !has_examples && grade.failure.is_none() && grade.exercised.is_empty() && self.refusal.is_none() {

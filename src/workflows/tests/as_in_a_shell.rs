@@ -124,8 +124,8 @@ fn moves_permissions_and_large_files_are_undone_and_redone() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_job_in_the_background_finishes_or_is_reported_and_not_applied() {
-    for mut rig in repositories(&[]) {
+fn a_guided_model_s_job_in_the_background_finishes_or_is_reported_and_not_applied() {
+    for mut rig in repositories(&[]).into_iter().map(|rig| rig.aided(&[Aid::Examples])) {
         let slow = |seconds: f32| {
             format!("nohup sh -c 'exec > a; echo {seconds}; sleep {seconds}; echo end' >/dev/null 2>&1 &")
         };
@@ -134,6 +134,18 @@ fn a_job_in_the_background_finishes_or_is_reported_and_not_applied() {
         assert!(result.status == Status::Error && result.content.contains("sleep running"), "{result:?}");
         assert_eq!(rig.scratch.read("a"), "0.3\nend\n");
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_daemon_is_kept_when_it_is_started_again_and_waits_between_tasks() {
+    let daemon = shell("setsid -f sh -c 'until [ -e go ]; do sleep 0.05; done; echo end >seen'");
+    let wait = call("shell_job", json!({"job": 1, "wait": 60}));
+    let mut rig = Rig::new(&[], [daemon.clone(), daemon, answer("Started."), wait, answer("Ended.")]);
+    let results: Vec<_> = rig.run("Start it.").results().map(|result| result.content.clone()).collect();
+    assert!(results[0].contains("run the command again") && results[1].contains("Job 1"), "{results:?}");
+    outside(&rig, "touch go; sleep 0.5; test ! -e seen");
+    rig.run("Wait for it.").assert_answered("Ended.\n\nCreated seen.");
 }
 
 #[test]

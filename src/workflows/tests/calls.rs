@@ -11,11 +11,12 @@ fn results_and_errors_reach_the_model_and_the_journal() {
     let ending = rig.run(Task { input: Some("piped words".into()), ..Task::from("Do it.") });
     ending.assert_answered("It is 42.");
     assert_eq!(ending.statuses(), [Status::Error, Status::Ok]);
-    let prompt = format!("{}\nFiles: a.txt\nInput:\npiped words\nTask: Do it.", prompt::today());
+    let place = prompt::place(rig.agent.bench.toolbox.environment.workspace.root(), None);
+    let prompt = format!("{}\n{place}\nFiles: a.txt\nInput:\npiped words\nTask: Do it.", prompt::today());
     for message in [
         Message::User(prompt),
         Message::Result(ToolResult::new(Status::Error, "other.txt does not exist")),
-        Message::Result(ToolResult::new(Status::Ok, "[a.txt, 1 line]\n42")),
+        Message::Result(ToolResult::new(Status::Ok, "[a.txt, 1 line]\n1\t42")),
     ] {
         assert!(rig.script.borrow().messages.contains(&message), "{message:?}");
     }
@@ -168,7 +169,7 @@ fn contents_with_meet(needed: usize, replies: impl IntoIterator<Item = Reply>) -
 fn reads_run_together_but_never_across_a_change() {
     let (meet, read) = (("meet", json!({})), ("read_file", json!({"path": "a"})));
     let step = calls(&[meet.clone(), read.clone(), meet, ("write_file", json!({"path": "a", "content": "new"})), read]);
-    assert_eq!(contents_with_meet(2, [step]), ["2", "[a, 1 line]\nold", "2", "Changed a.", "[a, 1 line]\nnew"]);
+    assert_eq!(contents_with_meet(2, [step]), ["2", "[a, 1 line]\n1\told", "2", "Changed a.", "[a, 1 line]\n1\tnew"]);
 }
 
 #[test]

@@ -22,9 +22,21 @@ fn a_large_result_is_shown_in_part_and_can_be_paged_and_searched() {
     let contents: Vec<_> = ending.results().map(|result| result.content.as_str()).collect();
     assert!(
         ["1\n2\n", "\n5555\n", "\n9999\n[result:1 has 9999 lines"].iter().all(|part| contents[0].contains(part))
-            && contents[0].len() < 1000
+            && contents[0].len() < 7000
     );
-    assert_eq!(contents[1..], ["7000\n7001\n", "result:1:4321: 4321\n"]);
+    assert_eq!(contents[1..], ["7000\t7000\n7001\t7001\n", "result:1:4321: 4321\n"]);
+}
+
+#[test]
+fn a_result_is_as_large_as_the_model_s_speed_and_context_allow() {
+    let bytes = |context: usize, prefill_speed: Option<usize>, aids: &[Aid]| {
+        let mut rig = Rig::with_context(context, &[], [shell("seq 99999"), answer("Done.")]).aided(aids);
+        rig.agent.session.settings.prefill_speed = prefill_speed;
+        rig.run("Do it.").results().next().unwrap().content.len() / 1000
+    };
+    let sizes = [(100_000, None), (100_000, Some(150)), (100_000, Some(10)), (12_000, None)];
+    assert_eq!(sizes.map(|(context, speed)| bytes(context, speed, &[])), [42, 17, 4, 8]);
+    assert_eq!(bytes(100_000, None, &[Aid::Examples]), 0);
 }
 
 #[test]

@@ -22,19 +22,25 @@ fn each_budget_ends_in_a_hand_back() {
 }
 
 #[test]
-fn circling_leads_to_a_new_plan_and_then_to_a_hand_back() {
-    let plan = call("plan", json!({"steps": [{"text": "Think again"}]}));
-    let alike = [read("a"), read("./a"), read("a "), read("a")];
-    let mut rig = Rig::new(&[("a", "1")], alike.into_iter().chain([plan, read("a"), read("nothing")]));
-    rig.run("Do it.").assert_handed_back("brought nothing new");
-    assert!(rig.offered(3).contains("read_file") && rig.offered(4) == "plan" && rig.offered(5).contains("read_file"));
+fn circling_leads_to_a_note_and_then_to_a_hand_back_and_takes_no_tool_away() {
+    let alike =
+        [read("a"), read("./a"), read("a "), read("a"), read("x"), read("a"), read("y"), answer("Only a is there.")];
+    let mut rig = Rig::new(&[("a", "1")], alike);
+    let ending = rig.run("Do it.");
+    ending.assert_handed_back("brought nothing new");
+    assert!(ending.answer.starts_with("Only a is there.") && rig.has_seen("try another way"));
+    assert!((1..7).all(|step| rig.offered(step) == rig.offered(0)));
 }
 
 #[test]
-fn without_a_plan_tool_circling_forces_an_answer() {
-    let mut rig = Rig::new(&[], [read("x"), read("y"), read("z"), answer("Nothing is there.")]).aided(&[Aid::Split]);
-    rig.run("Do it.").assert_answered("Nothing is there.");
-    assert_eq!(rig.offered(3), "");
+fn a_model_that_may_goes_on_in_the_loop_where_a_workflow_fails() {
+    let replies = [write("half.py", "def half(n):\n    return n // 2\n"), answer("Mended.")];
+    let mut rig = Rig::new(&[("half.py", "def half(n):\n    return n // 3\n")], replies)
+        .aided(&[Aid::Triage, Aid::Evidence])
+        .answering(ACTION, &["modification: fix"]);
+    rig.run("Fix half.py.")
+        .assert_answered("Mended.\n\nNot tested: nothing exercised this change.\n\nChanged half.py.");
+    assert!(rig.has_seen("return n // 3") && rig.has_seen("A first try changed nothing"));
 }
 
 #[test]
@@ -149,16 +155,16 @@ fn a_change_that_was_taken_back_can_be_made_again() {
 }
 
 #[test]
-fn a_repeated_call_is_rewound_and_a_repeated_failure_is_tried_another_way() {
+fn a_repeated_call_is_rewound_and_no_answer_is_forced() {
     let mut rig = Rig::new(&[("a", "1")], [read("a"), read("./a"), answer("1")]).aided(&[Aid::Rewind, Aid::Split]);
     let ending = rig.run("Do it.");
-    assert!(rig.offered(2).is_empty() && ending.statuses().len() == 1 && !rig.has_seen("./a"));
+    assert!(rig.offered(2) == rig.offered(0) && ending.statuses().len() == 1 && rig.has_seen("already tried"));
     assert_eq!(ending.count(|event| matches!(event, Event::Step { n: 2, usage } if usage.side_tokens == 10)), 1);
 
-    let replies = [read("x"), read("x"), call("find_files", json!({"pattern": "x"})), answer("No.")];
-    let mut rig = Rig::new(&[], replies).aided(&[Aid::Rewind]);
-    rig.run("Do it.").assert_answered("No.");
-    assert!(rig.offered(2).contains("find_files") && !rig.offered(2).contains("read_file"));
+    let mut rig = Rig::new(&[], [vec![read("x"); 5], vec![answer("There is no x.")]].concat()).aided(&[Aid::Rewind]);
+    let ending = rig.run("Do it.");
+    ending.assert_handed_back("already tried");
+    assert!(ending.answer.starts_with("There is no x.") && rig.offered(4).contains("read_file"));
 }
 
 #[test]

@@ -183,9 +183,9 @@ impl Rig {
             "script".into(),
             Default::default(),
         ));
-        let bench = Workbench::new(scratch.toolbox(), Policy::new(Allow::All, None), journal, Rc::default());
+        let bench = Workbench::new(scratch.toolbox(), Policy::new(Allow::All, None), journal, Default::default());
         let opened = Opened { conversation: Box::new(script.clone()), setting: Setting::default() };
-        let agent = Agent::new(bench, Session::new(opened, Settings::default()), solve).unwrap();
+        let agent = Agent::new(bench, Session::new(opened, Settings::default()), solve);
         Self { scratch, script, agent }
     }
 
