@@ -190,7 +190,7 @@ fn a_sub_agent_has_a_fresh_context_its_role_s_tools_and_the_parent_s_budget_and_
             && !outer["messages"].to_string().contains("[a, 1 line]")
             && run.results() == ["ok: It says 1."]
     );
-    assert!(place.run(&["session", "show"]).success().contains("call [c1 explorer] c2 read_file"));
+    assert!(place.run(&["session", "show"]).success().contains("call [c1 explorer] c3 read_file"));
 
     let again = Script::new([delegate("explorer"), read("a"), answer("It says 2.")]);
     assert!(

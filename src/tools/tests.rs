@@ -138,9 +138,8 @@ fn no_file_tool_leaves_the_workspace() {
             assert_fails(run(&scratch, tool, json!({"path": "inside", "to": path})), "outside the workspace");
         }
     }
-    for tool in ["move_file", "delete_file"] {
-        assert_fails(run(&scratch, tool, json!({"path": "folder/secret", "to": "y"})), "outside the workspace");
-    }
+    assert_fails(run(&scratch, "move_file", json!({"path": "folder/secret", "to": "y"})), "outside the workspace");
+    assert_fails(run(&scratch, "delete_file", json!({"path": "folder/secret"})), "outside the workspace");
     assert_fails(run(&scratch, "replace_all", json!({"old": "secret", "new": "x"})), "no file has secret");
     run(&scratch, "delete_file", json!({"path": "file"})).unwrap();
     assert_eq!(scratch.read("../outside/secret"), "secret");

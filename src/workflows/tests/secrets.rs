@@ -6,7 +6,7 @@ use super::*;
 const SETTINGS: &str = "dev:\n  password: kiwifruit\n  host: one\nprod:\n  password: \"Lime 2 green\"\n  host: two\n";
 const FILES: [(&str, &str); 5] = [
     ("config/database.yml", SETTINGS),
-    ("terraform.tfvars", "region = \"north\"\n2\tdb_password = \"mango#Tango9\"\n"),
+    ("terraform.tfvars", "region = \"north\"\ndb_password = \"mango#Tango9\"\n"),
     ("users.csv", "Staff\nuser,Password,desk\n\"cy\nlee\",olive,6\nann,papaya,4\nbo,\"fig,and9date\",5\n"),
     ("app.py", "import os\npassword = os.environ['DB_PASSWORD']\nAPI_KEY = 'a8Guava3kLq0z'\n"),
     ("show.py", "print(open('terraform.tf' + 'vars').read().split('\"')[3])\n"),
@@ -114,7 +114,7 @@ fn the_model_sees_a_secret_that_the_user_approves_or_types_and_none_that_is_pipe
     assert!(
         rig.has_seen("password: kiwifruit")
             && !rig.has_seen("Lime 2")
-            && rig.has_seen(r#"north\"\ndb_password = \"mango"#)
+            && rig.has_seen(r#"north\"\n2\tdb_password = \"mango"#)
     );
 }
 
