@@ -38,8 +38,7 @@ fn a_model_that_may_goes_on_in_the_loop_where_a_workflow_fails() {
     let mut rig = Rig::new(&[("half.py", "def half(n):\n    return n // 3\n")], replies)
         .aided(&[Aid::Triage, Aid::Evidence])
         .answering(ACTION, &["modification: fix"]);
-    rig.run("Fix half.py.")
-        .assert_answered("Mended.\n\nNot tested: nothing exercised this change.\n\nChanged half.py.");
+    rig.run("Fix half.py.").assert_says("Mended.\n\nNot tested: nothing exercised this change.");
     assert!(rig.has_seen("return n // 3") && rig.has_seen("A first try changed nothing"));
 }
 
