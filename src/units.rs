@@ -79,3 +79,26 @@ pub fn tokens(text: &str) -> usize {
         });
     (weights.sum::<usize>() * 3).div_ceil(10)
 }
+
+/// Pieces of about equal size and at most `most` bytes, cut at line ends where there are any.
+pub fn parts(text: &str, most: usize) -> Vec<&str> {
+    let mut parts = Vec::new();
+    let mut rest = text;
+    while rest.len() > most {
+        let share = rest.len().div_ceil(rest.len().div_ceil(most * 9 / 10));
+        let head = &rest[..rest.floor_char_boundary(share)];
+        let end = head.rfind('\n').filter(|end| *end > share / 2).map_or(head.len(), |end| end + 1);
+        parts.push(&rest[..end]);
+        rest = &rest[end..];
+    }
+    parts.push(rest);
+    parts
+}
+
+#[test]
+fn parts_lose_nothing_and_keep_to_their_size() {
+    for text in ["a line of text\n".repeat(300), "字".repeat(2000)] {
+        let parts = parts(&text, 1000);
+        assert!(parts.concat() == text && parts.iter().all(|part| (400..=1000).contains(&part.len())));
+    }
+}

@@ -5,7 +5,8 @@ use anyhow::{Context, Result};
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-const FILES: [&str; 4] = [
+const FILES: [&str; 5] = [
+    include_str!("briefs/desk.toml"),
     include_str!("briefs/task.toml"),
     include_str!("briefs/answers.toml"),
     include_str!("briefs/details.toml"),

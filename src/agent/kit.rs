@@ -4,7 +4,7 @@ use super::declarations;
 use crate::config::{Aid, MemoryMode, Scaffolding};
 use crate::memory::terms::Terms;
 use crate::protocol::ToolSpec;
-use crate::protocol::tool_names::{READERS, SEARCH, SHELL_JOB, STAND_INS};
+use crate::protocol::tool_names::{READERS, SAVE_QUERY, SEARCH, SHELL_JOB, STAND_INS};
 use crate::tools::{self, External, Guides, Tool};
 use crate::units::brief;
 use serde_json::json;
@@ -100,7 +100,7 @@ impl Kit {
             // Questions go to the workflows, which call the others.
             tools.retain(|tool| !READERS.contains(&tool.name.as_str()) || tool.name == SEARCH);
         }
-        tools.retain(|tool| tool.name != SHELL_JOB || scaffolding.works_in_the_loop());
+        tools.retain(|tool| ![SHELL_JOB, SAVE_QUERY].contains(&tool.name.as_str()) || scaffolding.works_in_the_loop());
         // A small model that has seen any tool declared refuses whatever no tool fits.
         if self.has_files || !scaffolding.has(Aid::Narrowing) {
             tools.push(declarations::ask_user());

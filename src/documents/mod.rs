@@ -3,26 +3,31 @@
 mod archive;
 mod guard;
 mod html;
+mod isolation;
 mod notebook;
 mod pdf;
-mod pdf_repair;
+mod pdf_layout;
 mod sheets;
 #[cfg(test)]
 mod tests;
 mod text;
 mod word;
-mod word_xml;
+mod word_numbering;
+mod xml;
 
-pub use archive::Archive;
-pub use guard::{guarded, is_guarded};
+pub use guard::is_guarded;
 pub use html::rendered_html;
-pub use sheets::time_text;
+pub use sheets::Sheet;
 
 use crate::{encoding, secrets, units};
 use anyhow::{Result, bail, ensure};
+use guard::guarded;
+use isolation::isolated;
+use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::fmt;
 use std::path::Path;
+use unicode_normalization::UnicodeNormalization;
 
 /// The size in bytes of the largest file that is read.
 pub const LARGEST: u64 = 64_000_000;
@@ -38,7 +43,7 @@ const ENCRYPTED: &str = "it is protected by a password; save a copy without one"
 const OLD_WORD: &str = "it is in Word's old format; save it as .docx or PDF";
 
 /// Where a line stands in its file, counted from 1. It is displayed as what follows `path:`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Place {
     Line(usize),
     Page(usize),
@@ -59,7 +64,7 @@ impl fmt::Display for Place {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Line {
     pub text: String,
     pub place: Place,
@@ -84,10 +89,10 @@ pub fn lines_of_any_size(path: &Path, bytes: &[u8]) -> Result<Vec<Line>> {
     }
     let extension = extension(path);
     match extension.as_str() {
-        "pdf" => pdf::lines(bytes),
-        _ if bytes.starts_with(b"%PDF-") => pdf::lines(bytes),
-        "docx" => word::lines(bytes),
-        "xlsx" | "xlsm" | "xls" | "ods" => sheets::lines(bytes),
+        "pdf" => isolated(|| pdf::lines(bytes).map(without_ligatures)),
+        _ if bytes.starts_with(b"%PDF-") => isolated(|| pdf::lines(bytes).map(without_ligatures)),
+        "docx" => isolated(|| word::lines(bytes).map(without_ligatures)),
+        "xlsx" | "xlsm" | "xls" | "ods" => isolated(|| sheets::lines(bytes)),
         "ipynb" => notebook::lines(bytes),
         "doc" if bytes.starts_with(COMPOUND_FILE) => bail!(OLD_WORD),
         _ => {
@@ -95,6 +100,31 @@ pub fn lines_of_any_size(path: &Path, bytes: &[u8]) -> Result<Vec<Line>> {
             text::lines(&encoding::decode(bytes), text::Markup::of(path))
         }
     }
+}
+
+/// Whether a file that begins so may be a workbook.
+pub fn is_workbook(start: &[u8]) -> bool {
+    start.starts_with(b"PK\x03\x04") || start.starts_with(COMPOUND_FILE)
+}
+
+pub fn workbook(bytes: &[u8]) -> Result<Vec<Sheet>> {
+    isolated(|| sheets::read(bytes))
+}
+
+/// Spells the forms that only typesetters use, such as "ﬁ", in the letters that people search for.
+fn without_ligatures(mut lines: Vec<Line>) -> Vec<Line> {
+    let is_typeset =
+        |letter: char| matches!(letter, '\u{2e80}'..='\u{2fdf}' | '\u{fb00}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}');
+    for line in lines.iter_mut().filter(|line| line.text.contains(is_typeset)) {
+        let plain = |letter: char| if is_typeset(letter) { letter.nfkc().collect() } else { String::from(letter) };
+        line.text = line.text.chars().map(plain).collect();
+    }
+    lines
+}
+
+/// Whether a superscript that begins so is written after `^`. It would otherwise join the figure before it.
+fn starts_exponent(letter: char) -> bool {
+    letter.is_ascii_digit() || matches!(letter, '-' | '−')
 }
 
 /// Masks private keys, which run over many lines.

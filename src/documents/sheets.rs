@@ -1,43 +1,131 @@
-//! A spreadsheet's rows, sheet by sheet.
+//! The cells of a workbook, sheet by sheet.
 
 use super::archive::{Archive, check_not_encrypted};
 use super::guard::unreadable;
-use super::{
-    COMPOUND_FILE, ENCRYPTED, Line, Place, check_line_count, check_unpacked_size, guarded, one_line, table_row,
-};
+use super::xml::{Node, attribute, walk};
+use super::{COMPOUND_FILE, ENCRYPTED, Line, Place, check_line_count, check_unpacked_size, one_line, table_row};
+use crate::units::count;
 use anyhow::{Result, bail};
-use calamine::{Data, ExcelDateTime, Ods, OdsError, Reader, SheetType, Xls, XlsError, Xlsx};
-use std::collections::{BTreeMap, BTreeSet};
+use calamine::{Data, Dimensions, ExcelDateTime, Ods, OdsError, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsx};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Cursor;
 
 /// What a cell is taken to cost in memory besides its text.
-const CELL_OVERHEAD: u64 = 32;
+const CELL_OVERHEAD: u64 = 48;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct SheetCell {
+    pub text: String,
+    /// Whether it is a number or a truth value, and not a text or a date.
+    pub is_literal: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Sheet {
+    pub name: String,
+    /// The filled cells of each row, with their columns, from the left.
+    pub rows: BTreeMap<u32, Vec<(u32, SheetCell)>>,
+    pub is_hidden: bool,
+    /// How many formulas have no stored value.
+    uncomputed: usize,
+}
+
+impl Sheet {
+    /// What a reader of its cells has to be told.
+    pub fn remarks(&self) -> Vec<String> {
+        let mut remarks = Vec::from_iter(self.is_hidden.then(|| "this sheet is hidden".to_owned()));
+        if self.uncomputed > 0 {
+            let formulas = count(self.uncomputed, "formula");
+            remarks.push(format!("it has {formulas} with no stored value; open it in a spreadsheet and save it"));
+        }
+        remarks
+    }
+
+    /// Each row with its number from zero, and without the columns that are empty throughout.
+    pub fn grid(&self) -> impl Iterator<Item = (u32, Vec<Option<&SheetCell>>)> {
+        let columns = Vec::from_iter(BTreeSet::from_iter(self.rows.values().flatten().map(|(column, _)| *column)));
+        self.rows.iter().map(move |(row, filled)| {
+            let mut cells = vec![None; columns.len()];
+            for (column, cell) in filled {
+                cells[columns.partition_point(|earlier| earlier < column)] = Some(cell);
+            }
+            (*row, cells)
+        })
+    }
+
+    /// A label that is merged over several rows belongs to each. A figure to the right of a row's own cells is one
+    /// amount for all of them, and must not be counted again.
+    fn spread(&mut self, mut merged: Vec<Dimensions>) {
+        merged.retain(|area| area.end.0 > area.start.0);
+        let starts: BTreeSet<(u32, u32)> = merged.iter().map(|area| area.start).collect();
+        merged.sort_by_key(|area| std::cmp::Reverse(area.start.1));
+        for Dimensions { start: (top, left), end: (bottom, _) } in merged {
+            let Some(row) = self.rows.get(&top) else { continue };
+            let Some((_, cell)) = row.iter().find(|(column, _)| *column == left).cloned() else { continue };
+            if cell.is_literal && row.iter().any(|(column, _)| *column < left && !starts.contains(&(top, *column))) {
+                continue;
+            }
+            for (_, below) in self.rows.range_mut(top + 1..=bottom) {
+                if let Err(place) = below.binary_search_by_key(&left, |(column, _)| *column) {
+                    below.insert(place, (left, cell.clone()));
+                }
+            }
+        }
+    }
+}
 
 /// The format is told from the content, as files are often saved under the wrong one of these extensions.
-pub fn lines(bytes: &[u8]) -> Result<Vec<Line>> {
+pub fn read(bytes: &[u8]) -> Result<Vec<Sheet>> {
     check_not_encrypted(bytes)?;
     let mut workbook = Workbook::default();
     if bytes.starts_with(COMPOUND_FILE) {
-        match guarded(|| anyhow::Ok(Xls::new(Cursor::new(bytes))))? {
+        let mut file = match Xls::new(Cursor::new(bytes)) {
             Err(XlsError::Password) => bail!(ENCRYPTED),
-            opened => workbook.read_ranges(opened.map_err(unreadable)?)?,
-        }
-    } else if Archive::open(bytes)?.text("mimetype")?.is_some() {
-        match guarded(|| anyhow::Ok(Ods::new(Cursor::new(bytes))))? {
-            Err(OdsError::Password) => bail!(ENCRYPTED),
-            opened => workbook.read_ranges(opened.map_err(unreadable)?)?,
-        }
-    } else {
-        workbook.read_xlsx(guarded(|| Xlsx::new(Cursor::new(bytes)))?)?;
+            opened => opened.map_err(unreadable)?,
+        };
+        workbook.read_ranges(&mut file, |file, name| file.merge_cells_by_sheet_name(name).unwrap_or_default())?;
+        return Ok(workbook.sheets);
     }
-    Ok(workbook.lines)
+    let mut archive = Archive::open(bytes)?;
+    if archive.text("mimetype")?.is_some() {
+        let mut file = match Ods::new(Cursor::new(bytes)) {
+            Err(OdsError::Password) => bail!(ENCRYPTED),
+            opened => opened.map_err(unreadable)?,
+        };
+        let merged = merged_in_ods(&archive.text("content.xml")?.unwrap_or_default())?;
+        workbook.read_ranges(&mut file, |_, name| merged.get(name).cloned().unwrap_or_default())?;
+    } else {
+        workbook.read_xlsx(Xlsx::new(Cursor::new(bytes)).map_err(unreadable)?)?;
+    }
+    Ok(workbook.sheets)
+}
+
+/// A sheet's name and its remarks have the place of its first row.
+pub fn lines(bytes: &[u8]) -> Result<Vec<Line>> {
+    let (mut lines, mut size) = (Vec::new(), 0);
+    for sheet in read(bytes)? {
+        let place = |row: u32| Place::Row { sheet: sheet.name.clone(), row: row as usize + 1 };
+        if let Some(first_row) = sheet.rows.keys().next() {
+            let remarks: String = sheet.remarks().iter().map(|remark| format!(" [{remark}]")).collect();
+            lines.push(Line { text: sheet.name.clone() + &remarks, place: place(*first_row), is_heading: true });
+        }
+        for (row, cells) in sheet.grid() {
+            let texts: Vec<String> =
+                cells.iter().map(|cell| cell.map_or(String::new(), |cell| one_line(&cell.text))).collect();
+            let text = table_row(&texts);
+            size += (sheet.name.len() + text.len()) as u64;
+            lines.push(Line { text, place: place(row), is_heading: false });
+            check_unpacked_size(size)?;
+            check_line_count(lines.len())?;
+        }
+    }
+    Ok(lines)
 }
 
 #[derive(Default)]
 struct Workbook {
-    lines: Vec<Line>,
-    /// The filled cells of the sheet being read, by row and column.
-    rows: BTreeMap<usize, Vec<(usize, String)>>,
+    sheets: Vec<Sheet>,
     /// Bytes held so far. Many cells can share one long string, so the archive's size doesn't bound this.
     size: u64,
 }
@@ -45,74 +133,88 @@ struct Workbook {
 impl Workbook {
     /// Reads cell by cell, because a range would allocate the whole rectangle between two distant cells.
     fn read_xlsx(&mut self, mut file: Xlsx<Cursor<&[u8]>>) -> Result<()> {
-        for sheet in file.sheets_metadata().to_vec() {
-            if sheet.typ != SheetType::WorkSheet {
-                continue;
+        for mut sheet in empty_sheets(&file) {
+            let merged = file.merge_cells_by_sheet_name(&sheet.name).map_err(unreadable)?;
+            let mut cells = file.worksheet_cells_reader(&sheet.name).map_err(unreadable)?;
+            while let Some(cell) = cells.next_cell_with_formula().map_err(unreadable)? {
+                let value = Data::from(cell.value);
+                sheet.uncomputed += usize::from(cell.formula.is_some() && value == Data::Empty);
+                self.add_cell(&mut sheet, cell.pos, &value)?;
             }
-            let file = &mut file;
-            let name = sheet.name.as_str();
-            let mut cells = guarded(move || Xlsx::worksheet_cells_reader(file, name))?;
-            while let Some(cell) = guarded(|| cells.next_cell())? {
-                let (row, column) = cell.get_position();
-                self.add_cell(row as usize, column as usize, &cell.get_value().clone().into())?;
-            }
-            self.finish_sheet(name)?;
+            sheet.spread(merged);
+            self.sheets.push(sheet);
         }
         Ok(())
     }
 
-    fn read_ranges<'a>(&mut self, mut file: impl Reader<Cursor<&'a [u8]>>) -> Result<()> {
-        for name in file.sheet_names() {
-            let range = guarded(|| file.worksheet_range(&name).map_err(|error| format!("{error:?}")))?;
+    fn read_ranges<'a, File: Reader<Cursor<&'a [u8]>>>(
+        &mut self,
+        file: &mut File,
+        merged: impl Fn(&File, &str) -> Vec<Dimensions>,
+    ) -> Result<()> {
+        for mut sheet in empty_sheets(file) {
+            let range = file.worksheet_range(&sheet.name).map_err(|error| unreadable(format!("{error:?}")))?;
             let (top, left) = range.start().unwrap_or_default();
             for (row, column, value) in range.used_cells() {
-                self.add_cell(top as usize + row, left as usize + column, value)?;
+                self.add_cell(&mut sheet, (top + row as u32, left + column as u32), value)?;
             }
-            self.finish_sheet(&name)?;
+            sheet.spread(merged(file, &sheet.name));
+            self.sheets.push(sheet);
         }
         Ok(())
     }
 
-    fn add_cell(&mut self, row: usize, column: usize, value: &Data) -> Result<()> {
-        let text = guarded(|| anyhow::Ok(cell_text(value)))?;
-        if !text.is_empty() {
+    fn add_cell(&mut self, sheet: &mut Sheet, (row, column): (u32, u32), value: &Data) -> Result<()> {
+        let text = match value {
+            Data::Float(number) => number_text(*number),
+            Data::DateTime(time) => time_text(time),
+            other => other.to_string(),
+        };
+        if !text.trim().is_empty() {
             self.size += text.len() as u64 + CELL_OVERHEAD;
-            self.rows.entry(row).or_default().push((column, text));
+            let is_literal = matches!(value, Data::Float(_) | Data::Int(_) | Data::Bool(_));
+            sheet.rows.entry(row).or_default().push((column, SheetCell { text, is_literal }));
         }
         check_unpacked_size(self.size)
     }
-
-    /// Rows and columns that are empty throughout are left out. The sheet's name has the place of its first row.
-    fn finish_sheet(&mut self, name: &str) -> Result<()> {
-        let rows = std::mem::take(&mut self.rows);
-        check_line_count(self.lines.len() + rows.len())?;
-        let columns: BTreeSet<usize> = rows.values().flatten().map(|(column, _)| *column).collect();
-        let columns = Vec::from_iter(columns);
-        let place = |row: usize| Place::Row { sheet: name.into(), row: row + 1 };
-        if let Some(first_row) = rows.keys().next() {
-            self.lines.push(Line { text: name.into(), place: place(*first_row), is_heading: true });
-        }
-        for (row, filled) in rows {
-            let mut cells = Vec::new();
-            for (column, text) in filled {
-                let index = columns.partition_point(|earlier| *earlier < column);
-                cells.resize(cells.len().max(index + 1), String::new());
-                cells[index] = text;
-            }
-            self.size += (name.len() + cells.len() * " | ".len()) as u64;
-            check_unpacked_size(self.size)?;
-            self.lines.push(Line { text: table_row(&cells), place: place(row), is_heading: false });
-        }
-        Ok(())
-    }
 }
 
-fn cell_text(value: &Data) -> String {
-    match value {
-        Data::Float(number) => number_text(*number),
-        Data::DateTime(time) => time_text(time),
-        other => one_line(&other.to_string()),
-    }
+fn empty_sheets<'a>(file: &impl Reader<Cursor<&'a [u8]>>) -> Vec<Sheet> {
+    let listed = file.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+    listed
+        .map(|own| Sheet {
+            name: own.name.clone(),
+            is_hidden: own.visible != SheetVisible::Visible,
+            ..Sheet::default()
+        })
+        .collect()
+}
+
+/// The merged areas of each sheet of an OpenDocument file, which the library does not report.
+fn merged_in_ods(content: &str) -> Result<HashMap<String, Vec<Dimensions>>> {
+    let mut merged: HashMap<String, Vec<Dimensions>> = HashMap::new();
+    let (mut sheet, mut row, mut next_row, mut column) = (String::new(), 0u32, 0u32, 0u32);
+    walk(content, |node| {
+        let Node::Open(name, element) = node else { return Ok(()) };
+        let number = |name: &str| attribute(element, name).parse::<u32>().unwrap_or(1).max(1);
+        match name {
+            "table" => (sheet, next_row) = (attribute(element, "name"), 0),
+            "table-row" => {
+                (row, column) = (next_row, 0);
+                next_row = row.saturating_add(number("number-rows-repeated"));
+            }
+            "table-cell" | "covered-table-cell" => {
+                let bottom = row.saturating_add(number("number-rows-spanned") - 1);
+                if bottom > row {
+                    merged.entry(sheet.clone()).or_default().push(Dimensions::new((row, column), (bottom, column)));
+                }
+                column = column.saturating_add(number("number-columns-repeated"));
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(merged)
 }
 
 /// Rounds to the 15 digits that a spreadsheet shows, so that 0.1 + 0.2 is 0.3.
@@ -123,7 +225,7 @@ fn number_text(number: f64) -> String {
     format!("{number:.14e}").parse().unwrap_or(number).to_string()
 }
 
-pub fn time_text(time: &ExcelDateTime) -> String {
+fn time_text(time: &ExcelDateTime) -> String {
     let days = time.as_f64();
     if time.is_duration() || days < 1.0 {
         let seconds = (days.abs() * 86_400.0).round() as u64;

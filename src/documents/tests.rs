@@ -41,18 +41,25 @@ fn archive(parts: &[(&str, &str)]) -> Vec<u8> {
 
 /// A PDF with a page for each content stream. A page can draw `/Picture`, and `/Loop`, which draws itself.
 fn pdf(contents: &[&str]) -> Vec<u8> {
+    pdf_with(HELVETICA, "", contents)
+}
+
+const HELVETICA: &str = "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>";
+
+/// The same in that font, and with more keys on each page. The first stream is object 7, and the second 9.
+fn pdf_with(font: &str, keys: &str, contents: &[&str]) -> Vec<u8> {
     let stream = |keys: &str, data: &str| format!("<< {keys} /Length {} >>\nstream\n{data}\nendstream", data.len());
     let kids: Vec<String> = (0..contents.len()).map(|page| format!("{} 0 R", 6 + 2 * page)).collect();
     let resources = "/Resources << /Font << /F 3 0 R >> /XObject << /Picture 4 0 R /Loop 5 0 R >> >>";
     let mut objects = vec![
         "<< /Type /Catalog /Pages 2 0 R >>".into(),
         format!("<< /Type /Pages /Kids [{}] /MediaBox [0 0 600 800] {resources} >>", kids.join(" ")),
-        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>".into(),
+        font.into(),
         stream("/Subtype /Image /Width 2 /Height 1 /BitsPerComponent 8 /ColorSpace /DeviceGray", "Tf"),
         stream("/Subtype /Form", "/Loop Do"),
     ];
     for content in contents {
-        objects.push(format!("<< /Type /Page /Parent 2 0 R /Contents {} 0 R >>", objects.len() + 2));
+        objects.push(format!("<< /Type /Page /Parent 2 0 R {keys} /Contents {} 0 R >>", objects.len() + 2));
         objects.push(stream("", content));
     }
     let size = objects.len() + 1;
@@ -113,13 +120,82 @@ fn a_pdf_is_read_unless_it_needs_a_password() {
 }
 
 #[test]
-fn a_damaged_page_costs_only_itself() {
-    let file = pdf(&["Tf", "/Loop Do", &showing("(Whole) Tj")]);
-    let expected = ["page 1: [This page can't be read.]", "page 2: [This page can't be read.]", "page 3: Whole"];
-    assert_eq!(read("a.pdf", &file), expected);
+fn a_damaged_page_costs_only_itself_and_a_scanned_one_is_named() {
+    let file = pdf(&["Tf", "/Loop Do", "/Picture Do", &showing("(Whole) Tj")]);
+    assert_eq!(read("a.pdf", &file), ["page 3: [This page is a picture, with no text.]", "page 4: Whole"]);
+}
 
-    let own_parent = String::from_utf8(pdf(&[""])).unwrap().replace("/Parent 2 0 R", "/Parent 6 0 R");
-    assert!(error("a.pdf", own_parent.as_bytes()).contains("its page tree has a loop"));
+#[test]
+fn a_pdf_has_whole_words_whatever_its_font_s_widths_and_ligatures() {
+    let map = "begincmap 1 begincodespacerange <0000> <ffff> endcodespacerange 1 beginbfrange <0061> <007a> <0061> endbfrange \
+               1 beginbfchar <0060> <fb01> endbfchar endcmap";
+    let font = "<< /Type /Font /Subtype /Type0 /BaseFont /Arial /Encoding /Identity-H /ToUnicode 9 0 R /DescendantFonts \
+                [<< /Type /Font /Subtype /CIDFontType2 /BaseFont /Arial /DW 100 /W [96 122 600] /CIDSystemInfo \
+                << /Registry (Adobe) /Ordering (Identity) /Supplement 0 >> /FontDescriptor << /FontName /Arial >> >>] >>";
+    let glyphs = ["70", "72", "6f", "60", "74"].map(|code| format!("<00{code}> Tj 7.2 0 Td ")).concat();
+    assert_eq!(read("a.pdf", &pdf_with(font, "", &[&showing(&glyphs), map]))[0], "page 1: profit");
+}
+
+#[test]
+fn a_filled_form_gives_its_values() {
+    let fields = "/Annots [<< /Subtype /Widget /Rect [120 696 300 712] /V (Ada Lovelace) >> \
+                  << /Subtype /Widget /Rect [320 696 332 712] /AS /Yes >>]";
+    let line = &read("a.pdf", &pdf_with(HELVETICA, fields, &[&showing("(Name:) Tj")]))[0];
+    assert_eq!(one_line(line), "page 1: Name: Ada Lovelace [x]");
+}
+
+#[test]
+fn a_figure_stands_in_its_column_and_apart_from_its_note() {
+    let statement = |left: usize| {
+        let table = format!(
+            "(Item) Tj 200 0 Td (Paid in) Tj 100 0 Td (Paid out) Tj -300 -14 Td (Rent) Tj {left} 0 Td (75.00) Tj"
+        );
+        read("a.pdf", &pdf(&[&showing(&table)]))
+    };
+    for (left, title) in [(200, "Paid in"), (300, "Paid out")] {
+        let lines = statement(left);
+        assert_eq!(lines[0].find(title), lines[1].find("75.00"), "{lines:#?}");
+    }
+    assert_eq!(read("a.pdf", &pdf(&[&showing("($250) Tj /F 7 Tf 5 Ts (12) Tj")])), ["page 1: $250^12"]);
+}
+
+#[test]
+fn columns_of_prose_are_read_one_after_the_other() {
+    let line = |side: &str, number: usize| format!("This is line {number} of the {side} column");
+    let rows: String =
+        (0..6).map(|n| format!("({}) Tj 250 0 Td ({}) Tj -250 -14 Td ", line("left", n), line("right", n))).collect();
+    let expected: Vec<String> =
+        ["left", "right"].iter().flat_map(|side| (0..6).map(|n| format!("page 1: {}", line(side, n)))).collect();
+    assert_eq!(read("a.pdf", &pdf(&[&showing(&rows)])), expected);
+}
+
+#[test]
+fn a_word_file_has_its_clauses_numbers_and_keeps_superscripts_apart() {
+    let run = |text: &str| format!("<w:r><w:t>{text}</w:t></w:r>");
+    let raised =
+        |text: &str| format!(r#"<w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>{text}</w:t></w:r>"#);
+    let clause = |text: &str| format!(r#"<w:p><w:pPr><w:pStyle w:val="Clause"/></w:pPr>{text}</w:p>"#);
+    let item = |text: &str| {
+        format!(r#"<w:p><w:pPr><w:numPr><w:ilvl w:val="1"/><w:numId w:val="4"/></w:numPr></w:pPr>{text}</w:p>"#)
+    };
+    let document = [
+        clause(&(run("Up to 10") + &raised("1") + &raised("2") + &run(" parts"))),
+        item(&(run("$250") + &raised("1"))),
+        item(&(run("on the 1") + &raised("st"))),
+        clause(&run("Law")),
+        item(&run("Seat")),
+    ];
+    let numbering = r#"<w:abstractNum w:abstractNumId="0">
+        <w:lvl w:ilvl="0"><w:start w:val="6"/><w:numFmt w:val="decimal"/><w:lvlText w:val="%1."/></w:lvl>
+        <w:lvl w:ilvl="1"><w:start w:val="1"/><w:numFmt w:val="lowerRoman"/><w:lvlText w:val="%1(%2)"/></w:lvl>
+        </w:abstractNum><w:num w:numId="4"><w:abstractNumId w:val="0"/></w:num>"#;
+    let file = archive(&[
+        ("word/document.xml", &document.concat()),
+        ("word/numbering.xml", numbering),
+        ("word/styles.xml", r#"<w:style w:styleId="Clause"><w:numPr><w:numId w:val="4"/></w:numPr></w:style>"#),
+    ]);
+    let texts: Vec<String> = lines(Path::new("a.docx"), &file).unwrap().into_iter().map(|line| line.text).collect();
+    assert_eq!(texts, ["6. Up to 10^12 parts", "6(i) $250^1", "6(ii) on the 1st", "7. Law", "7(i) Seat"]);
 }
 
 #[test]
@@ -222,12 +298,54 @@ fn a_cut_or_garbled_file_never_panics() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_pdf_that_would_fill_the_memory_is_refused() {
-    use std::io::Read;
-    let fast = flate2::Compression::fast();
-    let once = flate2::read::ZlibEncoder::new(std::io::repeat(b' ').take(LARGEST_UNPACKED + 9), fast);
-    let mut bytes = b"%PDF-1.4 stream ".to_vec();
-    flate2::read::ZlibEncoder::new(once, fast).read_to_end(&mut bytes).unwrap();
-    assert!(lines(Path::new("a.pdf"), &bytes).unwrap_err().to_string().contains("unpacks to more than"));
+    let mut packed = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(format!("0 0 m {}S", "1 1 l ".repeat(20_000_000)).as_bytes()).unwrap();
+    let drawing = crate::files::hex(&packed.finish().unwrap());
+    let file = String::from_utf8(pdf(&[&drawing])).unwrap();
+    let file = file.replace("<<  /Length", "<< /Filter [/ASCIIHexDecode /FlateDecode] /Length");
+    assert!(error("a.pdf", file.as_bytes()).contains("takes over 1 GB of memory"));
+}
+
+/// The method of the figure in `docs/reading.md`. A word is a run of letters, a figure, or one Chinese or Japanese character.
+#[test]
+#[ignore = "needs pdftotext, and PDFS, a folder of public PDF files"]
+fn nearly_all_words_that_pdftotext_finds_are_found() {
+    let word = regex::Regex::new(
+        r"[\p{Han}\p{Hiragana}\p{Katakana}]|[0-9]+(?:[.,][0-9]+)*|[\p{L}--\p{Han}--\p{Hiragana}--\p{Katakana}]+",
+    )
+    .unwrap();
+    let words = |text: &str| {
+        Vec::from_iter(word.find_iter(&text.nfkc().collect::<String>()).map(|own| own.as_str().to_owned()))
+    };
+    let (mut shares, mut all, mut all_found) = (Vec::new(), 0, 0);
+    for path in crate::files::entries(std::env::var("PDFS").unwrap().as_ref()).unwrap() {
+        let output = std::process::Command::new("pdftotext").arg(&path).arg("-").output().unwrap();
+        let wanted = words(&String::from_utf8_lossy(&output.stdout));
+        let text =
+            Vec::from_iter(lines(&path, &std::fs::read(&path).unwrap()).into_iter().flatten().map(|line| line.text));
+        let mut counts = std::collections::HashMap::<String, isize>::new();
+        words(&text.join("\n")).into_iter().for_each(|own| *counts.entry(own).or_default() += 1);
+        let missed = Vec::from_iter(wanted.iter().filter(|own| {
+            let count = counts.entry(own.to_string()).or_default();
+            *count -= 1;
+            *count < 0
+        }));
+        if !wanted.is_empty() {
+            (all, all_found) = (all + wanted.len(), all_found + wanted.len() - missed.len());
+            shares.push(1.0 - missed.len() as f64 / wanted.len() as f64);
+            println!(
+                "{:.3} of {} in {}: {:?}",
+                shares[shares.len() - 1],
+                wanted.len(),
+                path.display(),
+                &missed[..missed.len().min(8)]
+            );
+        }
+    }
+    let (share, mean) = (all_found as f64 / all as f64, shares.iter().sum::<f64>() / shares.len() as f64);
+    println!("{share:.4} of {all} words in {} files; the mean of the files is {mean:.4}", shares.len());
+    assert!(shares.len() >= 40 && share >= 0.98);
 }

@@ -2,7 +2,8 @@
 
 use super::archive::{Archive, check_not_encrypted};
 use super::guard::unreadable;
-use super::word_xml::{Node, attribute, walk};
+use super::word_numbering::{Membership, Numbering};
+use super::xml::{Node, attribute, walk};
 use super::{COMPOUND_FILE, Line, OLD_WORD, Place, check_line_count, one_line, table_row};
 use anyhow::{Result, ensure};
 use quick_xml::events::BytesStart;
@@ -17,8 +18,10 @@ pub fn lines(bytes: &[u8]) -> Result<Vec<Line>> {
         // Word for the web gives the main part this name.
         None => archive.text("word/document2.xml")?.ok_or_else(|| unreadable("it holds no Word document"))?,
     };
+    let styles = archive.text("word/styles.xml")?.unwrap_or_default();
     let mut body = Body {
-        heading_styles: heading_styles(&archive.text("word/styles.xml")?.unwrap_or_default())?,
+        heading_styles: heading_styles(&styles)?,
+        numbering: Numbering::new(&archive.text("word/numbering.xml")?.unwrap_or_default(), &styles)?,
         has_pages: document.contains("lastRenderedPageBreak"),
         ..Default::default()
     };
@@ -34,6 +37,9 @@ pub fn lines(bytes: &[u8]) -> Result<Vec<Line>> {
 struct Paragraph {
     text: String,
     is_heading: bool,
+    membership: Membership,
+    /// Whether its text so far ends in a superscript.
+    ends_raised: bool,
     /// How many page breaks came before its first word.
     page_breaks: usize,
 }
@@ -41,6 +47,11 @@ struct Paragraph {
 #[derive(Default)]
 struct Body {
     heading_styles: HashSet<String>,
+    numbering: Numbering,
+    /// Whether the open run of text is a superscript.
+    is_raised: bool,
+    /// How many more columns the open cell covers.
+    covered: usize,
     /// Footnotes and endnotes by element name and id.
     notes: HashMap<(String, String), String>,
     /// Whether the file records where its pages broke when it was last laid out.
@@ -65,10 +76,22 @@ impl Body {
         match node {
             Node::Open("p", _) => self.paragraphs.push(Paragraph::default()),
             Node::Close("p") => self.close_paragraph(),
-            Node::Open("pStyle", element) if self.heading_styles.contains(&attribute(element, "val")) => {
+            Node::Open(name @ ("pStyle" | "numId" | "ilvl"), element) => {
                 if let Some(paragraph) = self.paragraphs.last_mut() {
-                    paragraph.is_heading = true;
+                    paragraph.membership.note(name, attribute(element, "val"));
+                    paragraph.is_heading = self.heading_styles.contains(&paragraph.membership.style);
                 }
+            }
+            Node::Open("r", _) => self.is_raised = false,
+            Node::Open("vertAlign", element) => self.is_raised = attribute(element, "val") == "superscript",
+            // These are the exponent and the denominator in an equation.
+            Node::Open("sup", _) => self.write("^"),
+            Node::Open("den", _) => self.write("/"),
+            Node::Open("gridSpan", element) if self.row_depth == 1 => {
+                self.covered = attribute(element, "val").parse::<u8>().unwrap_or(1).saturating_sub(1).into();
+            }
+            Node::Close("tc") if self.row_depth == 1 => {
+                self.cells.resize(self.cells.len() + std::mem::take(&mut self.covered), String::new());
             }
             Node::Open("tr", _) => self.open_row(),
             Node::Close("tr") => self.close_row(),
@@ -92,7 +115,11 @@ impl Body {
 
     fn write(&mut self, text: &str) {
         let Some(paragraph) = self.paragraphs.last_mut() else { return };
-        if paragraph.text.is_empty() {
+        if self.is_raised && !paragraph.ends_raised && text.starts_with(super::starts_exponent) {
+            paragraph.text.push('^');
+        }
+        paragraph.ends_raised = self.is_raised;
+        if paragraph.text.is_empty() || paragraph.text == "^" {
             paragraph.page_breaks = self.page_breaks;
             paragraph.text.push_str(text.trim_start());
         } else {
@@ -108,7 +135,10 @@ impl Body {
     }
 
     fn close_paragraph(&mut self) {
-        let Some(paragraph) = self.paragraphs.pop() else { return };
+        let Some(mut paragraph) = self.paragraphs.pop() else { return };
+        if let Some(label) = self.numbering.label(&paragraph.membership) {
+            paragraph.text.insert_str(0, &format!("{label} "));
+        }
         if let Some(cell) = self.cells.last_mut() {
             cell.push(' ');
             cell.push_str(&paragraph.text);
@@ -132,7 +162,7 @@ impl Body {
         }
         let cells: Vec<String> = self.cells.drain(..).map(|cell| one_line(&cell)).collect();
         if !self.is_row_deleted {
-            self.add(Paragraph { text: table_row(&cells), is_heading: false, page_breaks: self.page_breaks });
+            self.add(Paragraph { text: table_row(&cells), page_breaks: self.page_breaks, ..Paragraph::default() });
         }
     }
 

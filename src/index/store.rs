@@ -10,7 +10,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 /// Raise this when the schema, the tokenizer, the chunks or the text of documents change.
-const VERSION: i64 = 3;
+const VERSION: i64 = 4;
 /// A chunk's id is its file's id, followed by this many bits for its number in the file.
 const CHUNK_BITS: u32 = 24;
 

@@ -7,6 +7,8 @@ pub const GREP: &str = "grep";
 pub const SEARCH: &str = "search_passages";
 pub const OUTLINE: &str = "show_outline";
 pub const QUERY_TABLES: &str = "query_tables";
+pub const SAVE_QUERY: &str = "save_query";
+pub const COMPARE_FILES: &str = "compare_files";
 pub const READ_GIT: &str = "read_git";
 pub const CALCULATE: &str = "calculate";
 pub const WRITE_FILE: &str = "write_file";
@@ -23,7 +25,7 @@ pub const APPLY_CHANGES: &str = "apply_changes";
 
 /// Tools that show what is in files, as `read_file` and `grep` do. What closes one of those two closes these, and a
 /// role that has one of those two has these.
-pub const READERS: [&str; 4] = [SEARCH, OUTLINE, QUERY_TABLES, READ_GIT];
+pub const READERS: [&str; 5] = [SEARCH, OUTLINE, QUERY_TABLES, COMPARE_FILES, READ_GIT];
 
 /// Tools that do nothing that a command can't. A capable model is told of them only once it has to do without the shell.
 pub const STAND_INS: [&str; 9] =

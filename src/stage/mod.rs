@@ -1,6 +1,7 @@
 //! Changes that have been worked out, but not made. Tools and commands both give a `Stage`, and `undo` applies it.
 
 mod diff;
+pub mod formulas;
 mod git_index;
 mod mirror;
 mod overlay;

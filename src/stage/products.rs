@@ -31,7 +31,7 @@ impl Stage {
                 (self.workspace.relative(path), file.metadata()?.len(), self.old_status(path).is_none());
             ensure!(size > 0 || !outputs.contains(&name), "it leaves {name} empty");
             let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-            let has_formulas = extension == "xlsx" && is_new && tables::has_formulas(file);
+            let has_formulas = extension == "xlsx" && is_new && super::formulas::has_formulas(file);
             ensure!(!has_formulas, "{name} has cells that are formulas, and not text");
             // A file that is only moved or copied is not the script's own writing.
             let mut namesakes = by_size.get(&size).into_iter().flatten().take(COMPARED_FILES);
@@ -40,7 +40,7 @@ impl Stage {
                 fingerprint.update(size.max(1).ilog2().to_le_bytes());
                 continue;
             } else if !is_copy && is_new {
-                notes.extend(tables::defuse(path, file)?.filter(|note| !notes.contains(note)));
+                notes.extend(super::formulas::defuse(path, file)?.filter(|note| !notes.contains(note)));
             }
             let text = encoding::decode(&std::fs::read(file)?);
             if !is_copy {

@@ -6,7 +6,7 @@ use std::fmt;
 
 const SIGNIFICANT_DIGITS: i32 = 10;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rows {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Value>>,
@@ -14,6 +14,10 @@ pub struct Rows {
     pub is_cut: bool,
     /// Reasons why the result may not mean what it seems to. `Display` leaves them out.
     pub doubts: Vec<String>,
+    /// Reasons to think that the query is wrong. Each completes "the query …".
+    pub objections: Vec<String>,
+    /// Of the columns that the query uses, each as "price is in $".
+    pub units: Vec<String>,
 }
 
 impl Rows {
@@ -88,7 +92,7 @@ impl Value {
         }
     }
 
-    pub(super) fn number(&self) -> Option<f64> {
+    pub fn number(&self) -> Option<f64> {
         match self {
             Self::Integer(number) => Some(*number as f64),
             Self::Real(number) => Some(*number),

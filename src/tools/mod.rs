@@ -3,6 +3,7 @@
 mod arrange;
 mod calculate;
 mod change;
+mod compare;
 mod differences;
 mod environment;
 pub mod excerpt;
@@ -21,6 +22,7 @@ mod output;
 mod process;
 mod query;
 mod read;
+mod save_query;
 mod search;
 mod shelf;
 mod shell;
@@ -202,12 +204,14 @@ pub fn builtin() -> Vec<Box<dyn Tool>> {
         typed::<search::Search>(),
         typed::<search::Outline>(),
         typed::<query::QueryTables>(),
+        typed::<compare::CompareFiles>(),
         typed::<history::ReadGit>(),
         typed::<calculate::Calculate>(),
         typed::<change::WriteFile>(),
         typed::<change::EditFile>(),
         typed::<change::AppendFile>(),
         typed::<change::ReplaceAll>(),
+        typed::<save_query::SaveQuery>(),
         typed::<arrange::MoveFile>(),
         typed::<arrange::CopyFile>(),
         typed::<arrange::DeleteFile>(),

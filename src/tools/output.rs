@@ -30,6 +30,8 @@ pub enum Data {
         kind: Kind,
         /// Whether a log's lines have times, as mere text has not.
         has_times: bool,
+        /// Only the names.
+        outline: String,
         query_pattern: String,
     },
     Rows(Rows),

@@ -2,10 +2,10 @@
 
 use super::listing::files_under;
 use super::locate::{self, Found};
-use super::{Action, Builtin, Data, Environment, Output};
+use super::{Action, Audience, Builtin, Data, Environment, Output};
 use crate::files::Stamp;
 use crate::protocol::tool_names::QUERY_TABLES;
-use crate::tables::{Database, Source};
+use crate::tables::{Database, SHOWN_ROWS, Source};
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
@@ -61,12 +61,17 @@ impl Builtin for QueryTables {
                     data: Data::Schema {
                         kind: database.kind(),
                         has_times: database.has_column("time"),
+                        outline: database.outline(),
                         query_pattern: database.query_pattern(),
                     },
                 });
             };
-            let rows = database.query(&query, stop)?;
-            let notes: String = rows.doubts.iter().map(|doubt| format!("\n[Note: {doubt}.]")).collect();
+            // In the loop, one query seldom has to answer the whole task.
+            let question = if environment.audience == Audience::Workflow { environment.focus.as_str() } else { "" };
+            let rows = database.query(&query, question, SHOWN_ROWS, stop)?;
+            let objections = rows.objections.iter().map(|objection| format!("the query {objection}"));
+            let notes: String =
+                rows.doubts.iter().cloned().chain(objections).map(|note| format!("\n[Note: {note}.]")).collect();
             Ok(Output { text: format!("{rows}{notes}"), data: Data::Rows(rows) })
         };
         Ok(Action { touches, ..Action::reading(run) })

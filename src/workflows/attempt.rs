@@ -61,7 +61,7 @@ pub trait Job {
         false
     }
 
-    /// Whether a second round is so much surer that any dissent in the first calls for it.
+    /// Whether a second round is so much surer that it is called for unless several of the first, and three quarters, agree.
     fn settles_dissent(&self, _: &Run) -> bool {
         false
     }
@@ -141,7 +141,7 @@ impl<J: Job> Tally<J> {
             // After a second round, half of the votes are enough.
             if let [leader] = leaders[..]
                 && most >= job.votes()
-                && (most == total || round > 0 || !job.settles_dissent(run))
+                && (most > 1 && most * 4 >= total * 3 || round > 0 || !job.settles_dissent(run))
                 && most * 2 + usize::from(round > 0) > total
             {
                 return Ok(Some(self.sound.swap_remove(leader).0));

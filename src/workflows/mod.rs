@@ -6,6 +6,7 @@ mod attempt;
 mod command;
 mod conclude;
 mod decide;
+mod desk;
 mod external;
 mod gather;
 mod looped;

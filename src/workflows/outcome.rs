@@ -14,6 +14,19 @@ pub enum Action {
     CountLines,
     /// Compute from the list of files.
     ListFiles,
+    /// Draw what a query gives.
+    Chart,
+    /// Write prose whose figures come from queries.
+    Report,
+    Compare,
+    /// Copy the same fields out of many documents.
+    Extract,
+    /// Put a document into other words, for a reply or for a new file.
+    Translate,
+    /// The same, in its own file unless a new one is named.
+    Rewrite,
+    /// Sort a folder's files into folders.
+    Tidy,
     /// Change code that is said to be wrong.
     Fix,
     Edit,
@@ -34,7 +47,14 @@ impl Action {
     pub fn changes_files(self) -> bool {
         !matches!(
             self,
-            Self::Answer(_) | Self::Query | Self::Calculate | Self::CountLines | Self::ListFiles | Self::Run
+            Self::Answer(_)
+                | Self::Query
+                | Self::Calculate
+                | Self::CountLines
+                | Self::ListFiles
+                | Self::Run
+                | Self::Compare
+                | Self::Translate
         )
     }
 }
@@ -49,6 +69,8 @@ pub enum Look {
     Whole,
     Outline,
     Callers,
+    /// The last and worst entries of logs, and the files that they name.
+    Logs,
     Diff,
     /// Each hunk of the diff.
     Hunks,

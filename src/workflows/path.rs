@@ -3,7 +3,7 @@
 use super::gather::{self, Evidence};
 use super::outcome::{Action, Look, Outcome};
 use super::request::Request;
-use super::{answer, command, decide, looped, query, write};
+use super::{answer, command, decide, desk, looped, query, write};
 use crate::agent::goal::{Goal, Reach};
 use crate::agent::halt::{Halt, HandBack};
 use crate::agent::run::Run;
@@ -67,6 +67,12 @@ fn act(run: &mut Run, request: &Request, evidence: &mut Evidence, action: Action
         Action::Query | Action::Calculate | Action::CountLines | Action::ListFiles => {
             query::query(run, request, evidence)
         }
+        Action::Chart => query::chart(run, request, evidence),
+        Action::Report => query::report(run, request, evidence),
+        Action::Compare => desk::compare(run, request, evidence),
+        Action::Extract => desk::extract(run, request),
+        Action::Translate | Action::Rewrite => desk::rewrite(run, request, evidence, action),
+        Action::Tidy => desk::tidy(run, request),
         Action::Fix | Action::Edit | Action::Create => write::write(run, request, evidence, action),
         Action::Everywhere => write::everywhere(run, request, evidence),
         Action::Rename => write::rename(run, request, evidence),

@@ -10,7 +10,7 @@ use crate::protocol::tool_names::{
 };
 use crate::protocol::{Call, Status};
 use crate::stage::{New, Stage};
-use crate::tools::Action;
+use crate::tools::{Action, Original};
 use anyhow::Result;
 use serde_json::json;
 
@@ -33,6 +33,22 @@ impl Proposal {
     pub fn graded(stage: Stage, grade: &Grade) -> Self {
         let risks = grade.failure.iter().map(|_| "the tests fail with this change".into()).collect();
         Self { report: grade.report(), risks, ..Self::new(stage) }
+    }
+
+    /// Gives `text` as the answer, or if there is an `output` as that file's content, with the `notes` under either.
+    pub fn deliver(run: &mut Run, output: Option<&String>, text: String, notes: Vec<String>) -> Result<Outcome> {
+        let Some(output) = output else {
+            run.footnotes.extend(notes);
+            step::answer_for_model(run, text.trim_end(), false)?;
+            return Ok(Outcome::Done(text.trim_end().into()));
+        };
+        if crate::documents::is_packaged(output.as_ref()) {
+            let reason = format!("{output} is in a format that can only be read");
+            return Err(HandBack::new(reason, "", "name a .md or .txt file for the text").into());
+        }
+        let mut proposal = Self { report: notes, ..Self::new(Stage::new(&run.environment().workspace)) };
+        Original::of(run.environment(), output)?.write(&mut proposal.stage, text)?;
+        proposal.apply(run)
     }
 
     pub fn apply(self, run: &mut Run) -> Result<Outcome> {

@@ -1,8 +1,10 @@
 //! How a workflow reads the workspace: through tools, or unannounced where no rule guards a file.
 
+use super::request::Request;
 use crate::agent::calls;
 use crate::agent::halt::HandBack;
 use crate::agent::ledger::Entry;
+use crate::agent::mentions::Mentions;
 use crate::agent::run::Run;
 use crate::languages::Project;
 use crate::protocol::tool_names::{OUTLINE, READ_FILE};
@@ -12,7 +14,9 @@ use crate::tables::{self, Kind};
 use crate::tools::Data;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+const DOCUMENTS: [&str; 9] = ["pdf", "docx", "doc", "txt", "md", "rst", "eml", "html", "htm"];
 
 /// Makes one call for a fresh context. If it is not allowed, the task is handed back.
 pub fn call<'r>(run: &'r mut Run, tool: &str, arguments: Value) -> Result<&'r Entry> {
@@ -84,4 +88,31 @@ pub fn is_input(run: &Run, source: &str) -> bool {
 /// How an answer names a source.
 pub fn title(run: &Run, source: &str) -> String {
     if is_input(run, source) { "input".into() } else { source.into() }
+}
+
+/// The documents that a task is about: those that it names, with those in its folders, or else all there are.
+pub fn documents(run: &Run, request: &Request) -> Vec<String> {
+    let Mentions { files: named, folders, .. } = &request.named;
+    let is_meant = |name: &String| {
+        let is_inside = folders.iter().any(|folder| Path::new(name).starts_with(folder));
+        named.contains(name) || is_inside || named.is_empty() && folders.is_empty()
+    };
+    let is_document = |name: &String| {
+        let extension = Path::new(name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        DOCUMENTS.contains(&extension.as_str()) && !name.starts_with('.') && !run.environment().guards(READ_FILE, name)
+    };
+    run.environment().workspace.files().into_iter().filter(is_meant).filter(is_document).collect()
+}
+
+/// Files that a call has been allowed to query, for a query of the workflow's own.
+pub fn sources(run: &Run, paths: &[String]) -> Vec<tables::Source> {
+    paths.iter().map(|name| tables::Source { name: name.clone(), path: path_of(run, name) }).collect()
+}
+
+/// A name for a new file, for a task that gives none.
+pub fn unused_name(run: &Run, stem: &str, extension: &str) -> String {
+    let name = |number: usize| {
+        if number == 1 { format!("{stem}.{extension}") } else { format!("{stem}-{number}.{extension}") }
+    };
+    (1..).map(name).find(|name| path_of(run, name).symlink_metadata().is_err()).unwrap_or_default()
 }

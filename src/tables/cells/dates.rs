@@ -23,9 +23,11 @@ const MONTHS: [&str; 12] = [
 ];
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
 const LONGEST: usize = 60;
-/// Years of two digits below this are in the 2000s, as POSIX reads them.
-const CENTURY_PIVOT: i16 = 69;
+/// A year of two digits is taken to be at most this many years ahead.
+const YEARS_AHEAD: i16 = 10;
 
+pub static THIS_YEAR: LazyLock<i16> =
+    LazyLock::new(|| jiff::Timestamp::now().strftime("%Y").to_string().parse().unwrap_or(2000));
 static TIME_END: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^(?i)(?:[.,][0-9]+)?\s*(?:[ap]\.?m\.?)?\s*",
@@ -70,20 +72,41 @@ impl Date<'_> {
         self.time.zone
     }
 
-    /// The date in ISO form, with the clock time as written and no zone. `order` counts only if the date is ambiguous.
-    pub fn iso(&self, order: Order, with_time: bool) -> String {
-        let (year, mut month, mut day) = (self.day.year(), self.day.month(), self.day.day());
+    /// Whether its year has two digits in `text`, and is so far off that another century is as likely.
+    pub fn has_doubtful_century(&self, text: &str) -> bool {
+        !(*THIS_YEAR - 40..=*THIS_YEAR).contains(&self.day.year()) && !text.contains(&self.day.year().to_string())
+    }
+
+    /// The date in ISO form, without a zone. `order` counts only if the date is ambiguous. A time that has an offset is
+    /// given as a clock with the offset `zone` shows it.
+    pub fn iso(&self, order: Order, with_time: bool, zone: Option<i32>) -> String {
+        let mut day = self.day;
         if self.evidence == Evidence::Ambiguous && order == Order::MonthFirst {
-            std::mem::swap(&mut month, &mut day);
+            day = civil::Date::new(day.year(), day.day(), day.month()).unwrap_or(day);
         }
+        let shift = zone.and_then(|zone| Some(zone - offset(self.time.zone)?)).unwrap_or(0);
+        let seconds = self.time.seconds as i32 + shift;
+        if !(0..86_400).contains(&seconds) {
+            day = if seconds < 0 { day.yesterday() } else { day.tomorrow() }.unwrap_or(day);
+        }
+        let (year, month, day, seconds) = (day.year(), day.month(), day.day(), seconds.rem_euclid(86_400));
         if !with_time {
             return format!("{year:04}-{month:02}-{day:02}");
         }
-        let Time { seconds, fraction, .. } = self.time;
-        let (hour, minute, second) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
+        let (hour, minute, second, fraction) = (seconds / 3600, seconds / 60 % 60, seconds % 60, self.time.fraction);
         let point = if fraction.is_empty() { "" } else { "." };
         format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}{point}{fraction}")
     }
+}
+
+/// The seconds by which a zone is ahead of UTC. `None` if it is only named, as one name may stand for several zones.
+pub fn offset(zone: &str) -> Option<i32> {
+    let Some((_, digits)) = zone.split_once(['+', '-']) else {
+        return ["z", "utc", "gmt"].iter().any(|name| name.eq_ignore_ascii_case(zone)).then_some(0);
+    };
+    let (hours, minutes) = digits.split_at_checked(2)?;
+    let minutes = hours.parse::<i32>().ok()? * 60 + minutes.trim_start_matches(':').parse().unwrap_or(0);
+    Some(if zone.contains('-') { -60 * minutes } else { 60 * minutes })
 }
 
 /// Reads a date with a year, a month and a day, and perhaps a time and a note in parentheses.
@@ -164,7 +187,7 @@ fn year(text: &str) -> Option<i16> {
     let year: i16 = text.parse().ok()?;
     match text.len() {
         4 => Some(year),
-        2 if year < CENTURY_PIVOT => Some(2000 + year),
+        2 if 2000 + year <= *THIS_YEAR + YEARS_AHEAD => Some(2000 + year),
         2 => Some(1900 + year),
         _ => None,
     }

@@ -5,37 +5,71 @@ pub mod numbers;
 pub mod plan;
 pub mod profile;
 
-use dates::Order;
-use numbers::Mark;
+use numbers::{Evidence, Mark, Number};
 use std::borrow::Cow;
+use std::sync::LazyLock;
 use unicode_normalization::UnicodeNormalization;
 
-const MISSING: [&str; 24] = [
-    "na",
-    "n/a",
-    "n.a.",
-    "n.a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "(null)",
-    "none",
-    "nil",
-    "\\n",
-    "missing",
-    "unknown",
-    "undefined",
-    "n/d",
-    "k.a.",
-    "#div/0!",
-    "#value!",
-    "#ref!",
-    "#num!",
-    "#name?",
-    "无",
-];
+const MISSING: &str = "na n/a n.a. n.a #n/a <na> nan nat null (null) none nil \\n missing unknown undefined n/d k.a. \
+    #div/0! #value! #ref! #num! #name? 无";
+
+/// How a cell stands in its file. A stored cell begins with its form's letter.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(u8)]
+pub enum Form {
+    /// A field of a delimited file, without quotes.
+    Bare = b'b',
+    Quoted = b'q',
+    /// What a file with types calls a text.
+    Text = b't',
+    /// A number, a truth value or a list of such a file. An empty one is null.
+    Literal = b'l',
+    /// The row has no such field.
+    #[default]
+    Absent = b'a',
+}
+
+/// A cell has two faces: SQL gets a reading of its `text`, and an export copies what was `written`.
+#[derive(Clone, Copy, Default)]
+pub struct Cell<'a> {
+    pub text: &'a str,
+    pub written: &'a str,
+    pub form: Form,
+}
+
+impl<'a> Cell<'a> {
+    pub fn new(written: &'a str, form: Form) -> Self {
+        Self { text: trimmed(written), written, form }
+    }
+
+    pub fn stored(&self) -> String {
+        format!("{}{}", char::from(self.form as u8), self.written)
+    }
+
+    pub fn from_stored(stored: &'a str) -> Option<Self> {
+        let forms = [Form::Bare, Form::Quoted, Form::Text, Form::Literal, Form::Absent];
+        forms.into_iter().find_map(|form| Some(Self::new(stored.strip_prefix(char::from(form as u8))?, form)))
+    }
+}
+
+impl AsRef<str> for Cell<'_> {
+    fn as_ref(&self) -> &str {
+        self.text
+    }
+}
+
+/// The number that is all of `text`. In a literal, a point never parts thousands.
+pub fn number(text: &str, form: Form) -> Option<Number<'_>> {
+    let mut number = numbers::tidy(text)?;
+    if form == Form::Literal && matches!(number.evidence, Evidence::Ambiguous(_)) {
+        number.evidence = Evidence::Proves(Mark::Point);
+    }
+    Some(number)
+}
+
+pub fn truth(text: &str) -> Option<bool> {
+    [false, true].into_iter().find(|truth| text.eq_ignore_ascii_case(if *truth { "true" } else { "false" }))
+}
 
 /// What a file's format suggests about its numbers and dates. It counts only where the values don't decide.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,17 +81,20 @@ pub enum Convention {
     Unknown,
 }
 
-/// How to read `1,234` and `01/02/2024`.
-#[derive(Clone, Copy)]
-pub struct Spelling {
-    pub mark: Mark,
-    pub order: Order,
+impl Convention {
+    pub fn of(separator: Option<u8>) -> Self {
+        match separator {
+            Some(b',') => Self::CommaSeparated,
+            Some(b';') => Self::SemicolonSeparated,
+            _ => Self::Unknown,
+        }
+    }
 }
 
 /// Whether the text stands for no value, in a column of numbers or dates.
 pub fn is_missing(text: &str) -> bool {
-    text.chars().all(|letter| matches!(letter, '-' | '–' | '—' | '−' | '.' | '?' | '…'))
-        || MISSING.iter().any(|word| word.eq_ignore_ascii_case(text))
+    static WORDS: LazyLock<Vec<&str>> = LazyLock::new(|| MISSING.split_whitespace().collect());
+    !text.contains(char::is_alphanumeric) || WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 /// Makes text that looks the same compare as equal.

@@ -49,11 +49,13 @@ pub struct Number<'a> {
 }
 
 impl Number<'_> {
-    /// Whether these are the digits of a code, which a number would not preserve.
-    pub fn is_identifier(&self) -> bool {
-        let has_leading_zero = self.digits.len() > 1 && self.digits.starts_with('0');
-        let is_too_long = self.digits.len() > 18 && self.digits.parse::<i64>().is_err();
-        (has_leading_zero || is_too_long) && is_digits(self.digits)
+    /// How many digits it has, if it has nothing else.
+    pub fn length(&self) -> Option<usize> {
+        is_digits(self.digits).then_some(self.digits.len())
+    }
+
+    pub fn has_leading_zero(&self) -> bool {
+        self.digits.starts_with('0') && self.length().is_some_and(|length| length > 1)
     }
 
     /// Whether it is a whole number, whichever the decimal mark is.
@@ -69,6 +71,12 @@ impl Number<'_> {
     /// `usual_mark` counts only where the spelling itself proves nothing.
     pub fn value(&self, usual_mark: Mark) -> Value {
         let mark = if let Evidence::Proves(mark) = self.evidence { mark } else { usual_mark };
+        let sign = if self.is_negative { -1 } else { 1 };
+        if let Ok(whole) = self.digits.parse::<i64>() {
+            return Value::Integer(sign * whole);
+        } else if let (Mark::Point, Ok(real)) = (mark, self.digits.parse::<f64>()) {
+            return Value::Real(sign as f64 * real);
+        }
         let mut plain = String::with_capacity(self.digits.len() + 1);
         if self.is_negative {
             plain.push('-');
@@ -135,12 +143,15 @@ pub fn untidy(text: &str) -> Option<Number<'_>> {
     Some(Number { digits, is_negative, evidence: evidence(digits)?, unit })
 }
 
-/// Spells a number from a typed source, such as JSON, so that its point can't be taken to part thousands.
-pub fn unambiguous(mut text: String) -> String {
-    if matches!(evidence(text.trim_start_matches('-')), Some(Evidence::Ambiguous(_))) {
-        text.push('0');
-    }
-    text
+/// What a figure in the unit `from` is multiplied by to be in the unit `to`. `None` if they don't measure the same.
+pub fn factor(from: &str, to: &str) -> Option<f64> {
+    let convert = |figure: u8| {
+        let result = fend_core::evaluate(&format!("{figure} {from} to {to} to 12 sf"), &mut fend_core::Context::new());
+        result.ok()?.get_main_result().trim_start_matches("approx. ").split(' ').next()?.parse::<f64>().ok()
+    };
+    // Degrees have no common zero.
+    let are_names = [from, to].iter().all(|unit| unit.chars().all(char::is_alphabetic));
+    if are_names && convert(0)? == 0.0 { convert(1) } else { None }
 }
 
 /// `None` if the text is not digits with well-placed separators.

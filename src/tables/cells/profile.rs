@@ -2,15 +2,20 @@
 
 use super::dates::{self, Date, Order};
 use super::numbers::{self, Mark, Number};
-use super::{is_missing, narrowed};
+use super::{Cell, is_missing, narrowed, number, truth};
+use std::collections::HashMap;
+use twox_hash::XxHash3_64;
 
 /// How many different values a `Variety` holds.
 const MOST_KEPT: usize = 6;
 /// After this many values that are nearly all words, the rest of the column is not examined.
 const ENOUGH_WORDS: usize = 50_000;
 
+/// How many codes of a column are compared for their letter case.
+const MOST_CODES: usize = 20_000;
+
 /// The first few different values.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Variety(pub Vec<String>);
 
 impl Variety {
@@ -26,6 +31,7 @@ impl Variety {
 }
 
 /// The evidence for one of two readings, such as the two decimal marks.
+#[derive(Clone)]
 pub struct Votes<T> {
     pub proven: Vec<T>,
     /// The first value that can be read both ways.
@@ -54,7 +60,7 @@ impl<T: Copy + PartialEq> Votes<T> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Profile {
     /// Markers such as `NA`.
     pub missing: usize,
@@ -69,20 +75,32 @@ pub struct Profile {
     pub zones: Variety,
     pub marks: Votes<Mark>,
     pub orders: Votes<Order>,
-    pub has_identifier: bool,
+    pub truths: usize,
+    /// The first date whose century is a guess.
+    pub doubtful_century: Option<String>,
+    /// The hash of each code, by the hash of its lower case.
+    codes: HashMap<u64, u64>,
+    /// Whether its values are codes that differ by their letter case.
+    pub is_case_sensitive: bool,
+    /// Of the longest whole number.
+    pub most_digits: usize,
+    pub has_leading_zero: bool,
+    /// Whether a number is only a bound, as in `<5`.
+    pub has_bound: bool,
     pub has_fraction: bool,
     pub has_time: bool,
 }
 
 impl Profile {
-    pub fn add(&mut self, text: &str) {
+    pub fn add(&mut self, Cell { text, form, .. }: Cell) {
         if text.is_empty() || (self.words >= ENOUGH_WORDS && self.words > self.values() / 10 * 9) {
             return;
         }
         let text = &*narrowed(text);
-        if let Some(number) = numbers::tidy(text) {
+        if let Some(number) = number(text, form) {
             self.tidy_numbers += 1;
-            self.has_identifier |= number.is_identifier();
+            self.has_leading_zero |= number.has_leading_zero();
+            self.most_digits = self.most_digits.max(number.length().unwrap_or(0));
             self.add_number(&number, text);
             self.not_dates.add(text);
             return;
@@ -99,9 +117,25 @@ impl Profile {
         self.not_dates.add(text);
         if let Some(number) = numbers::untidy(text) {
             self.untidy_numbers += 1;
+            self.has_bound |= text.starts_with(['<', '>', '≤', '≥']);
             self.add_number(&number, text);
         } else {
             self.words += 1;
+            self.truths += usize::from(truth(text).is_some());
+            self.add_code(text);
+        }
+    }
+
+    /// A code is one word with a digit, or with a capital after a small letter.
+    fn add_code(&mut self, text: &str) {
+        let is_scrambled =
+            || text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+        if self.codes.len() == MOST_CODES {
+            // Among so many, two such codes are likely to differ in nothing else.
+            self.is_case_sensitive |= is_scrambled() && self.codes.len() * 2 > self.words;
+        } else if !text.contains(' ') && (text.contains(|letter: char| letter.is_ascii_digit()) || is_scrambled()) {
+            let [folded, exact] = [&text.to_ascii_lowercase(), text].map(|text| XxHash3_64::oneshot(text.as_bytes()));
+            self.is_case_sensitive |= *self.codes.entry(folded).or_insert(exact) != exact;
         }
     }
 
@@ -127,6 +161,9 @@ impl Profile {
     fn add_date(&mut self, date: &Date, text: &str) {
         self.dates += 1;
         self.has_time |= date.has_time();
+        if self.doubtful_century.is_none() && date.has_doubtful_century(text) {
+            self.doubtful_century = Some(text.into());
+        }
         if !date.zone().is_empty() {
             self.zones.add(date.zone());
         }

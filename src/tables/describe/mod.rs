@@ -1,5 +1,6 @@
 //! The short description from which a model writes its query.
 
+mod joins;
 mod question;
 mod shapes;
 mod summary;
@@ -24,20 +25,36 @@ const NAME_LIST_LETTERS: usize = 300;
 const SMALL_TABLE_ROWS: usize = 100;
 const FIRST_ROWS_BYTES: usize = 300;
 const ALL_ROWS_BYTES: usize = 1500;
+/// The most tables that a question is taken to be about, and the most joins that are listed.
+const MOST_SUBJECTS: usize = 3;
+const MOST_JOINS: usize = 14;
 const MOST_LINKS: usize = 6;
 /// How long one table is examined. What was seen by then is described.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 pub fn database(connection: &Connection, tables: &[Table], question: &str) -> Result<String> {
     let question = Question::new(question);
-    let mut tables: Vec<&Table> = tables.iter().collect();
-    tables.sort_by_cached_key(|table| {
-        let columns: usize = table.columns.iter().map(|column| question.overlap(&column.name)).sum();
-        Reverse(3 * question.overlap(&table.name) + columns)
-    });
+    let relevance = |table: &Table| {
+        3 * question.overlap(&table.name)
+            + table.columns.iter().map(|column| question.overlap(&column.name)).sum::<usize>()
+    };
+    let mut ranked: Vec<&Table> = tables.iter().collect();
+    ranked.sort_by_cached_key(|table| Reverse(relevance(table)));
+    let mut joins =
+        sql::within_limit(connection, TIME_LIMIT, &AtomicBool::new(false), || joins::find(connection, &ranked));
+    let path = joins::path(&joins, ranked.iter().take(MOST_SUBJECTS).filter(|table| relevance(table) > 0).count());
+    joins.sort_by_key(|join| join.ends.iter().filter(|end| !path.contains(end)).count());
+    let others = (0..ranked.len()).filter(|index| !path.contains(index));
+    let tables: Vec<&Table> = path.iter().copied().chain(others).map(|index| ranked[index]).collect();
     let mut text = String::new();
     for (index, table) in tables.iter().enumerate() {
-        if text.len() < DETAIL_BYTES {
+        let twin = tables[..index].iter().find(|earlier| joins::have_same_columns(earlier, table));
+        if let Some(twin) = twin.filter(|_| text.len() < LISTING_BYTES && table.kind == Kind::Table) {
+            text += &format!(
+                "Table {} ({}) has the columns of {}. UNION ALL gives the rows of both.\n",
+                table.name, table.file, twin.name
+            );
+        } else if text.len() < DETAIL_BYTES || index < path.len() && text.len() < LISTING_BYTES {
             let details = sql::within_limit(connection, TIME_LIMIT, &AtomicBool::new(false), || {
                 details(connection, table, &question)
             });
@@ -56,7 +73,22 @@ pub fn database(connection: &Connection, tables: &[Table], question: &str) -> Re
             break;
         }
     }
-    Ok(text.trim_end().into())
+    let conditions = Vec::from_iter(joins.iter().take(MOST_JOINS).map(|join| join.condition.as_str()));
+    let joins = if joins.is_empty() { String::new() } else { format!("\nJoins: {}", conditions.join("; ")) };
+    Ok(text.trim_end().to_owned() + &joins)
+}
+
+/// Only the names of the tables and their columns.
+pub fn outline(tables: &[Table]) -> String {
+    let line = |table: &Table| {
+        format!("Table {} ({}): {}", table.name, table.file, name_list(table.columns.iter().map(|column| &column.name)))
+    };
+    Vec::from_iter(tables.iter().take(MOST_JOINS).map(line)).join("\n")
+}
+
+/// Whether `question` has every word of the table's name.
+pub fn names(question: &str, table: &Table) -> bool {
+    Question::new(question).overlap(&table.name) == table.name.replace('_', "").len()
 }
 
 fn details(connection: &Connection, table: &Table, question: &Question) -> Result<String> {
@@ -113,9 +145,8 @@ fn is_line_text(name: &str) -> bool {
 fn column_line(table: &Table, column: &Column, summary: &Summary) -> String {
     let is_log = table.kind == Kind::Log;
     let mut line = format!("{} {}", column.name, summary.type_name(column.kind));
-    if let Some(remark) = &column.remark {
-        line += &format!(" ({remark})");
-    }
+    line.extend(column.remark.iter().map(|remark| format!(" ({remark})")));
+    line.extend(column.unit.iter().map(|unit| format!(" (in {unit})")));
     let values = match column.name.as_str() {
         _ if column.kind == Type::Position => "1, 2, … in file order".into(),
         "message" if is_log => return line + ": the line after its time and level",
@@ -138,8 +169,9 @@ fn column_line(table: &Table, column: &Column, summary: &Summary) -> String {
 
 /// All rows if they are few and short, and otherwise the first two.
 fn first_rows(scan: &Scan) -> Vec<String> {
-    let line =
-        |row: &Vec<Value>| Vec::from_iter(row.iter().map(|value| units::brief(&value.to_string(), 40))).join(" | ");
+    let line = |row: &Vec<Value>| {
+        Vec::from_iter(row.iter().map(|value| units::brief(&value.to_string().replace('\n', " "), 80))).join(" | ")
+    };
     let mut lines: Vec<String> = scan.first_rows.iter().map(line).collect();
     let bytes = |lines: &[String]| lines.iter().map(String::len).sum::<usize>();
     let is_whole = lines.len() == scan.rows && bytes(&lines) <= ALL_ROWS_BYTES;

@@ -147,15 +147,14 @@ impl Summary {
         }
     }
 
-    /// A column of an SQLite file may hold something other than it declares.
     pub fn type_name(&self, declared: Type) -> &'static str {
         match declared {
             _ if self.has_binary => "BLOB",
             Type::Position | Type::Integer => "INTEGER",
             Type::Real => "REAL",
-            Type::Date | Type::Text if self.numbers.is_some() && self.texts.is_empty() => "NUMBER",
             Type::Date => "DATE",
-            Type::Text => "TEXT",
+            Type::Truth => "BOOLEAN",
+            Type::Text | Type::Code => "TEXT",
         }
     }
 
@@ -217,5 +216,5 @@ impl Summary {
 
 /// The text as SQL spells it, cut to `limit` characters.
 pub fn literal(text: &str, limit: usize) -> String {
-    format!("'{}'", units::brief(text, limit).replace('\'', "''"))
+    format!("'{}'", units::brief(&text.replace('\n', " "), limit).replace('\'', "''"))
 }

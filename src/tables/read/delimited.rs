@@ -2,12 +2,11 @@
 
 use super::header::{self, most_common};
 use super::{check_line_length, log_time, open_text};
-use crate::documents::guarded;
-use crate::tables::cells::{Convention, dates, numbers, trimmed};
+use crate::tables::cells::{Cell, Form, dates, numbers, trimmed};
 use crate::tables::store::{Records, Visit};
 use anyhow::Result;
-use csv::{Reader, ReaderBuilder, StringRecord};
-use std::io::Read;
+use csv_core::{ReadFieldResult, ReaderBuilder};
+use std::io::BufRead;
 use std::path::Path;
 
 /// Of two separators that fit equally well the later one wins, as commas also occur within numbers and prose.
@@ -25,7 +24,7 @@ enum Quoting {
 
 pub struct Delimited<'a> {
     path: &'a Path,
-    separator: u8,
+    pub separator: u8,
     quoting: Quoting,
     /// Whether the first line is Excel's `sep=;`.
     has_declaration: bool,
@@ -57,14 +56,6 @@ impl<'a> Delimited<'a> {
         best
     }
 
-    pub fn convention(&self) -> Convention {
-        match self.separator {
-            b',' => Convention::CommaSeparated,
-            b';' => Convention::SemicolonSeparated,
-            _ => Convention::Unknown,
-        }
-    }
-
     /// Whether a file whose name says nothing is a table, and not a log or prose with commas in it.
     pub fn is_clearly_a_table(&self, sample: &str) -> bool {
         if self.separator == NO_SEPARATOR {
@@ -81,49 +72,71 @@ impl<'a> Delimited<'a> {
         is_regular && !starts_with_time && first.iter().all(|cell| is_short(cell) && is_value(cell))
     }
 
-    fn reader<R: Read>(&self, input: R) -> Reader<R> {
-        ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(self.separator)
-            .quoting(self.quoting != Quoting::None)
-            .escape((self.quoting == Quoting::Backslash).then_some(b'\\'))
-            .from_reader(input)
+    /// Reads field by field, since only that shows which were quoted.
+    fn read(&self, mut input: impl BufRead, visit: Visit) -> Result<()> {
+        let has_quotes = self.quoting != Quoting::None;
+        let escape = (self.quoting == Quoting::Backslash).then_some(b'\\');
+        let mut parser = ReaderBuilder::new().delimiter(self.separator).quoting(has_quotes).escape(escape).build();
+        let (mut record, mut length, mut fields) = (vec![0; 4096], 0, Vec::new());
+        let (mut field_start, mut first_byte, mut is_skipped) = (0, None, self.has_declaration);
+        loop {
+            let bytes = input.fill_buf()?;
+            let (result, read, written) = parser.read_field(bytes, &mut record[length..]);
+            first_byte =
+                first_byte.or_else(|| bytes[..read].iter().copied().find(|byte| !matches!(byte, b'\r' | b'\n')));
+            input.consume(read);
+            length += written;
+            check_line_length(length + fields.len())?;
+            match result {
+                ReadFieldResult::InputEmpty => {}
+                ReadFieldResult::OutputFull => record.resize(2 * record.len(), 0),
+                ReadFieldResult::Field { record_end } => {
+                    let is_quoted = first_byte.take() == Some(b'"') && has_quotes;
+                    fields.push((field_start..length, if is_quoted { Form::Quoted } else { Form::Bare }));
+                    field_start = length;
+                    if record_end {
+                        let text = std::str::from_utf8(&record[..length])?;
+                        let cells =
+                            fields.drain(..).map(|(place, form)| cell(text.get(place).unwrap_or_default(), form));
+                        let cells = Vec::from_iter(cells);
+                        if !std::mem::take(&mut is_skipped) {
+                            visit(&cells)?;
+                        }
+                        (field_start, length) = (0, 0);
+                    }
+                }
+                ReadFieldResult::End => return Ok(()),
+            }
+        }
     }
 
     fn sample_rows(&self, sample: &str) -> Vec<Vec<String>> {
-        let records = self.reader(sample.as_bytes()).into_records().map_while(Result::ok);
-        let rows = records.map(|record| Vec::from_iter(record.iter().map(|field| cell(field).to_string())));
-        let is_wanted = |row: &Vec<String>| !header::is_blank(row) && !header::is_comment(row);
-        rows.skip(usize::from(self.has_declaration)).filter(is_wanted).take(SAMPLE_ROWS).collect()
+        let mut rows = Vec::new();
+        // A sample is valid text, and too short to fail.
+        let _ = self.read(sample.as_bytes(), &mut |row| {
+            if rows.len() < SAMPLE_ROWS && !header::is_blank(row) && !header::is_comment(row) {
+                rows.push(row.iter().map(|cell| cell.text.into()).collect());
+            }
+            Ok(())
+        });
+        rows
     }
 }
 
 impl Records for Delimited<'_> {
     fn each(&self, visit: Visit) -> Result<()> {
-        let mut reader = self.reader(open_text(self.path)?);
-        let mut record = StringRecord::new();
-        if self.has_declaration {
-            guarded(|| reader.read_record(&mut record))?;
-        }
-        while guarded(|| reader.read_record(&mut record))? {
-            check_line_length(record.as_slice().len())?;
-            let mut cells = Vec::with_capacity(record.len());
-            cells.extend(record.iter().map(cell));
-            visit(&cells)?;
-        }
-        Ok(())
+        self.read(open_text(self.path)?, visit)
     }
 }
 
-/// Removes the quotes that the parser leaves: those after a space, and those of `="007"`, which keeps zeros in Excel.
-fn cell(field: &str) -> &str {
-    let text = trimmed(field);
+/// The text lacks the quotes that the parser leaves: those after a space, and those of `="007"`, which keeps zeros in Excel.
+fn cell(field: &str, form: Form) -> Cell<'_> {
+    let cell = Cell::new(field, form);
     if !matches!(field.as_bytes().first(), Some(b' ' | b'=')) {
-        return text;
+        return cell;
     }
-    let quoted = text.trim_start_matches('=').strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    quoted.map_or(text, trimmed)
+    let quoted = cell.text.trim_start_matches('=').strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    Cell { text: quoted.map_or(cell.text, trimmed), ..cell }
 }
 
 /// How well a separator fits the rows that it gives. It is 0 if most rows don't hold the separator.

@@ -1,116 +1,91 @@
 //! Finds the table in a grid of cells, and leaves out the titles, repeated headers, totals and notes around it.
 
 use super::header::{self, extent, filled, first_cell, is_blank, is_comment};
-use super::totals;
-use crate::tables::store::{Draft, Records, Store, Visit};
+use super::totals::{self, Totals};
+use crate::tables::cells::{Cell, Form};
+use crate::tables::store::{Draft, Records, Row, Store, Visit};
 use crate::units;
-use anyhow::{Result, ensure};
-use std::ops::Range;
+use anyhow::{Result, bail, ensure};
+use std::collections::BTreeSet;
 
 const HEAD_ROWS: usize = 100;
-/// The most totals and notes that may end a table.
-const MOST_FOOTERS: usize = 12;
+/// The most notes that may end a table.
+const MOST_NOTES: usize = 12;
 
 pub fn load(mut draft: Draft, records: &dyn Records, store: &mut Store) -> Result<()> {
-    let survey = Survey::of(records, store)?;
-    ensure!(survey.count > 0, "it is empty");
-    let header = header::find(&survey.head);
-    let start = header.skipped + header.height;
-    let is_wide = survey.head[header.skipped..].iter().any(|row| filled(row) > 1);
-    let footers = if is_wide { survey.footers(start) } else { &[] };
+    let (texts, written) = head(records)?;
+    ensure!(!texts.is_empty(), "it is empty");
+    let header = header::find(&texts);
+    let titles = &header.titles[..extent(&header.titles)];
+    let is_wide = texts[header.skipped..].iter().any(|row| filled(row) > 1);
+    let mut body = Body { records, start: header.skipped + header.height, left_out: BTreeSet::new() };
 
-    if !footers.is_empty() {
-        let first = units::brief(first_cell(&footers[0]), 40);
-        draft.doubts.push(match footers.len() {
-            1 => format!("the last row, '{first}', is left out as a total or a note"),
-            count => format!("the last {count} rows, from '{first}' on, are left out as totals or notes"),
-        });
+    let (mut totals, mut asides, mut notes) = (Totals::default(), Vec::new(), Vec::new());
+    let (mut width, mut has_open_quote) = (titles.len(), false);
+    body.each_numbered(&mut |index, row| {
+        let is_header_again = header.height == 1 && row[..extent(row)].iter().map(|cell| cell.text).eq(titles);
+        if is_header_again || is_wide && is_comment(row) && filled(row) == 1 {
+            asides.push(index);
+        } else if is_wide && (is_note(row) || totals.is_closed() && (filled(row) == 1 || totals::is_statistic(row))) {
+            notes.push((index, units::brief(first_cell(row), 40)));
+        } else if !is_wide || !totals.add(index, row) {
+            notes.clear();
+        }
+        width = width.max(extent(row));
+        let last = row.last().map_or("", |cell| cell.text);
+        has_open_quote = last.contains('\n')
+            && (row.len() < titles.len() || last.lines().skip(1).all(|line| line.contains([',', ';'])));
+        store.check_not_stopped()
+    })?;
+    // Where nothing else would remain, they are the data.
+    if notes.len() > MOST_NOTES || notes.first().is_some_and(|(index, _)| *index == body.start) {
+        notes.clear();
     }
-    let footer_totals = footers.iter().filter(|row| totals::is_total(row)).count();
-    let head_totals = survey.head[..start].iter().filter(|row| totals::is_total(row)).count();
-    if survey.totals > footer_totals + head_totals {
-        let count = units::count(survey.totals - footer_totals - head_totals, "row");
-        draft.doubts.push(format!("it has {count} labelled as a total among its rows; a sum should leave those out"));
+    let totals = totals.finish(&mut draft.doubts);
+    for (rows, kind) in [(&totals, "a total of other rows"), (&notes, "a note")] {
+        let more = if rows.len() > 1 { format!(", like {} more", rows.len() - 1) } else { String::new() };
+        draft.doubts.extend(rows.first().map(|(_, label)| format!("the row '{label}' is left out as {kind}{more}")));
     }
-    if header.height > 0 && survey.width > header.titles.len() {
+    body.left_out = totals.iter().chain(&notes).map(|(index, _)| *index).chain(asides).collect();
+    if header.height > 0 && width > header.titles.len() {
         draft.doubts.push(format!(
-            "some rows have {} fields and the header has {}, so values may be in the wrong columns; \
+            "some rows have {width} fields and the header has {}, so values may be in the wrong columns; \
              put quotes around values that hold the separator",
-            survey.width,
             header.titles.len()
         ));
     }
-    if survey.ends_with_many_lines {
+    if has_open_quote {
         draft.doubts.push("its last field runs over many lines; look for a quotation mark that is never closed".into());
     }
 
-    let titles = if header.height == 1 { header.titles.clone() } else { Vec::new() };
-    let body = Body { records, range: start..survey.count - footers.len(), titles, is_wide };
-    draft.header = header.titles;
-    draft.header.truncate(survey.width);
-    draft.header.resize(survey.width, String::new());
-    store.add(draft, &body)?;
-    if footers.is_empty() { totals::remove_unlabelled(store) } else { Ok(()) }
+    draft.header = match header.height {
+        1 => written[header.skipped].clone(),
+        _ => header.titles.into_iter().map(|title| (title, Form::Text)).collect(),
+    };
+    draft.header.resize(width, Default::default());
+    store.add(draft, &body)
 }
 
-/// What one reading of the whole grid shows. Blank rows count nowhere.
-#[derive(Default)]
-struct Survey {
-    head: Vec<Vec<String>>,
-    /// The rows at the end that look like totals or notes.
-    tail: Vec<Vec<String>>,
-    count: usize,
-    width: usize,
-    totals: usize,
-    ends_with_many_lines: bool,
-}
-
-impl Survey {
-    fn of(records: &dyn Records, store: &Store) -> Result<Self> {
-        let mut survey = Self::default();
-        records.each(&mut |row| {
-            if !is_blank(row) {
-                survey.add(row);
-            }
-            store.check_not_stopped()
-        })?;
-        Ok(survey)
-    }
-
-    fn add(&mut self, row: &[&str]) {
-        let owned = || Vec::from_iter(row.iter().map(|cell| cell.to_string()));
-        self.count += 1;
-        if self.head.len() < HEAD_ROWS {
-            self.head.push(owned());
+/// The first rows that are not blank: their texts, and as they are written.
+fn head(records: &dyn Records) -> Result<(Vec<Vec<String>>, Vec<Row>)> {
+    let (mut texts, mut written): (Vec<Vec<String>>, Vec<Row>) = Default::default();
+    let outcome = records.each(&mut |row| {
+        if texts.len() == HEAD_ROWS {
+            bail!("that is enough");
+        } else if !is_blank(row) {
+            texts.push(row.iter().map(|cell| cell.text.into()).collect());
+            written.push(row.iter().map(|cell| (cell.written.into(), cell.form)).collect());
         }
-        if self.width == 0 || !is_comment(row) {
-            self.width = self.width.max(if is_comment(row) { 1 } else { extent(row) });
-        }
-        let is_total = totals::is_total(row);
-        self.totals += usize::from(is_total);
-        let follows_total = self.tail.first().is_some_and(|first| totals::is_total(first));
-        if is_total || is_note(row) || (follows_total && (filled(row) == 1 || totals::is_statistic(row))) {
-            if self.tail.len() == MOST_FOOTERS {
-                self.tail.remove(0);
-            }
-            self.tail.push(owned());
-        } else {
-            self.tail.clear();
-        }
-        let last = row.last().unwrap_or(&"");
-        let is_short = self.head.first().is_some_and(|first| row.len() < first.len());
-        self.ends_with_many_lines =
-            last.contains('\n') && (is_short || last.lines().skip(1).all(|line| line.contains([',', ';'])));
+        Ok(())
+    });
+    if texts.len() < HEAD_ROWS {
+        outcome?;
     }
-
-    /// The rows to leave out at the end. Where nothing else would remain, they are the data.
-    fn footers(&self, start: usize) -> &[Vec<String>] {
-        if self.tail.len() < MOST_FOOTERS && start + self.tail.len() < self.count { &self.tail } else { &[] }
-    }
+    Ok((texts, written))
 }
 
 /// Whether the row is one remark, such as `Source: census` or `(12 rows)`.
-fn is_note(row: &[&str]) -> bool {
+fn is_note(row: &[Cell]) -> bool {
     let text = first_cell(row);
     filled(row) == 1
         && !text.contains('\n')
@@ -120,28 +95,28 @@ fn is_note(row: &[&str]) -> bool {
             || text.split(' ').count() >= 4)
 }
 
-/// The rows of data.
+/// The rows of data. Rows are counted among those that are not blank.
 struct Body<'a> {
     records: &'a dyn Records,
-    /// Counted among the rows that are not blank.
-    range: Range<usize>,
-    titles: Vec<String>,
-    is_wide: bool,
+    start: usize,
+    left_out: BTreeSet<usize>,
 }
 
-impl Records for Body<'_> {
-    fn each(&self, visit: Visit) -> Result<()> {
-        let titles = &self.titles[..extent(&self.titles)];
-        let mut index = 0;
+impl Body<'_> {
+    fn each_numbered(&self, visit: &mut dyn FnMut(usize, &[Cell]) -> Result<()>) -> Result<()> {
+        let mut count = 0;
         self.records.each(&mut |row| {
             if is_blank(row) {
                 return Ok(());
             }
-            let is_inside = self.range.contains(&index);
-            index += 1;
-            let is_repeated_header = row[..extent(row)] == *titles;
-            let is_aside = self.is_wide && is_comment(row) && filled(row) == 1;
-            if is_inside && !is_repeated_header && !is_aside { visit(row) } else { Ok(()) }
+            count += 1;
+            if count > self.start && !self.left_out.contains(&(count - 1)) { visit(count - 1, row) } else { Ok(()) }
         })
+    }
+}
+
+impl Records for Body<'_> {
+    fn each(&self, visit: Visit) -> Result<()> {
+        self.each_numbered(&mut |_, row| visit(row))
     }
 }

@@ -39,6 +39,14 @@ pub fn find(rows: &[Vec<String>]) -> Header {
         {
             return Header { skipped: skipped - 1, height: 2, titles: joined(above, candidate) };
         }
+        // Where all is text, a row that lacks one field is a likelier header than the first full row under it.
+        let is_nearly_as_wide = |row: &Vec<String>| filled(row) > 1 && filled(row) + 1 == extent(candidate);
+        let short =
+            rows[..skipped].iter().rev().take_while(|row| is_nearly_as_wide(row) && !is_label(row) && !is_comment(row));
+        let top = skipped - short.count();
+        if top < skipped && typed_columns(candidate, body).is_empty() && !rows[top].iter().any(|cell| has_digit(cell)) {
+            return Header { skipped: top, height: 1, titles: rows[top].clone() };
+        }
         return match body.split_first() {
             Some((second, rest)) if is_second_header(candidate, second, rest) || is_units(second, rest) => {
                 Header { skipped, height: 2, titles: joined(candidate, second) }
@@ -46,16 +54,13 @@ pub fn find(rows: &[Vec<String>]) -> Header {
             _ => Header { skipped, height: 1, titles: candidate.clone() },
         };
     }
-    // A header may be shorter than the rows under it.
-    if skipped > 0 {
-        let above = &rows[skipped - 1];
-        if filled(above) * 2 > filled(candidate) && !is_comment(above) && is_header(above, &rows[skipped..]) {
-            return Header { skipped: skipped - 1, height: 1, titles: above.clone() };
-        }
-    }
-    // Without a header, a sparse first row is data unless it is a lone title.
+    // The header and the first rows may be shorter than the rest. Only a lone title is no part of the table.
     while skipped > 0 && filled(&rows[skipped - 1]) > 1 && !is_comment(&rows[skipped - 1]) {
         skipped -= 1;
+        let above = &rows[skipped];
+        if filled(above) * 2 >= filled(candidate) && is_header(above, &rows[skipped + 1..]) {
+            return Header { skipped, height: 1, titles: above.clone() };
+        }
     }
     Header { skipped, height: 0, titles: Vec::new() }
 }
@@ -115,7 +120,7 @@ fn is_second_header(first: &[String], second: &[String], body: &[Vec<String>]) -
         first[..extent(second).min(first.len())].iter().skip_while(|cell| cell.is_empty()).any(String::is_empty);
     let has_units = typed.iter().all(|(index, _)| second[*index].starts_with(['(', '[']));
     let are_distinct = typed.windows(2).any(|pair| second[pair[0].0] != second[pair[1].0]);
-    let has_no_key = second.first().is_some_and(String::is_empty) && are_distinct;
+    let has_no_key = second.first().is_some_and(|key| key.is_empty() || Some(key) == first.first()) && are_distinct;
     !typed.is_empty()
         && is_all_text
         && second != first
@@ -124,7 +129,11 @@ fn is_second_header(first: &[String], second: &[String], body: &[Vec<String>]) -
 
 /// Whether the row has nothing but a unit, or a dash for none, over columns of numbers.
 fn is_units(row: &[String], body: &[Vec<String>]) -> bool {
-    let is_unit = |cell: &str| cell == "-" || (cell.len() <= LONGEST_UNIT && class(cell) == Class::Text);
+    let is_unit = |cell: &str| {
+        cell.len() <= LONGEST_UNIT
+            && !has_digit(cell)
+            && (cell == "-" || cell.contains(['$', '€', '£', '%']) || !is_missing(cell))
+    };
     let mut cells = row.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
     row[0].is_empty() && cells.all(|(index, cell)| is_unit(cell) && usual_class(body, index) == Class::Number)
 }
@@ -138,7 +147,7 @@ fn joined(first: &[String], second: &[String]) -> Vec<String> {
         if !upper.is_empty() || lower.is_empty() {
             group = upper;
         }
-        titles.push(format!("{group} {lower}").trim().to_string());
+        titles.push(if group == lower { lower.into() } else { format!("{group} {lower}").trim().to_string() });
     }
     titles
 }

@@ -3,6 +3,7 @@
 use super::log_time::{self, Format};
 use crate::tables::pattern;
 use regex::Regex;
+use std::borrow::Cow;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 
@@ -25,10 +26,16 @@ static ADDRESS: LazyLock<Regex> =
 static FIELD: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?:^|[ \t,;(\[{|])[A-Za-z_][A-Za-z0-9_.]*=(?:"[^"]*"|[^ \t,;)\]}|]*)"#));
 
+/// A figure after a word, as in `port 22` and `took 31 ms`.
+static MEASURE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r" [A-Za-z]{2,}:? [0-9]+(?:\.[0-9]+)? ?(?:[mnu]?s|secs?|seconds|bytes|[kKMG]i?B)?(?:[,;)]|\.?$| )")
+});
+
 /// A part that the line lacks is empty.
 #[derive(Default)]
 pub struct Entry<'a> {
     pub time: String,
+    pub written_time: &'a str,
     pub level: String,
     pub process: &'a str,
     pub pid: &'a str,
@@ -49,7 +56,7 @@ impl<'a> Entry<'a> {
         }
         match log_time::find(line) {
             Some(time) => {
-                entry.time = time.sortable(line);
+                (entry.time, entry.written_time) = (time.sortable(line), time.written(line));
                 entry.read_header(&line[..time.start], &line[time.end..]);
                 if time.format == Format::Glog {
                     entry.level = line[..1].into();
@@ -113,21 +120,21 @@ impl<'a> Entry<'a> {
             return;
         }
         let mut end = 0;
-        let mut words = 0;
+        let (mut words, mut follows_label) = (0, true);
         for piece in text.split_inclusive([' ', '\t', '|', ':', ']']) {
             end += piece.len();
             if !piece.contains(char::is_alphabetic) {
                 continue;
             }
             let is_set_apart = (words == 0 && !self.time.is_empty())
-                || (words <= 1 && piece.ends_with(':'))
+                || (words <= 1 && follows_label && piece.ends_with(':'))
                 || piece.ends_with([']', '|']);
             if let Some(word) = level(piece, is_set_apart) {
                 self.level = word;
                 self.message = &text[end..];
                 return;
             }
-            words += 1;
+            (words, follows_label) = (words + 1, piece.ends_with([':', ']', '|']));
             if words == LEVEL_REACH {
                 return;
             }
@@ -172,13 +179,23 @@ fn address(line: &str) -> &str {
     ""
 }
 
-/// The line's `key=value` pairs.
-pub fn fields(line: &str) -> impl Iterator<Item = (&str, &str)> {
-    FIELD.find_iter(line).filter_map(|found| {
+/// The line's `key=value` pairs and its measures. A measure's key has its unit.
+pub fn fields(line: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    let pairs = FIELD.find_iter(line).filter_map(|found| {
         let (key, value) = found.as_str().split_once('=')?;
         Some((
-            key.trim_start_matches([' ', '\t', ',', ';', '(', '[', '{', '|']),
+            key.trim_start_matches([' ', '\t', ',', ';', '(', '[', '{', '|']).into(),
             value.trim_matches(['"', '\'']).trim(),
         ))
-    })
+    });
+    pairs.chain(MEASURE.find_iter(line).filter_map(|found| {
+        let (word, rest) = found.as_str().trim_matches([' ', ',', ';', ')', '.']).split_once(' ')?;
+        let (word, figure) =
+            (word.trim_end_matches(':'), rest.trim_end_matches(|letter: char| !letter.is_ascii_digit()));
+        match rest[figure.len()..].trim() {
+            // A word with a capital is a month or a level.
+            "" => (word.len() > 3 && word.starts_with(char::is_lowercase)).then_some((word.into(), figure)),
+            unit => Some((format!("{word}_{unit}").to_lowercase().into(), figure)),
+        }
+    }))
 }

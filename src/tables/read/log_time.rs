@@ -79,16 +79,21 @@ pub fn find(line: &str) -> Option<Time> {
 }
 
 impl Time {
-    /// The time in ISO form, which lacks the year if the log does. The zone is dropped.
-    pub fn sortable(&self, line: &str) -> String {
-        let written = line[self.start..self.end].trim_start_matches('[');
-        self.rewritten(written).unwrap_or_else(|| written.into())
+    pub fn written<'a>(&self, line: &'a str) -> &'a str {
+        line[self.start..self.end].trim_start_matches('[')
     }
 
-    fn rewritten(&self, written: &str) -> Option<String> {
+    /// The time in ISO form, which lacks the year if the log does, with its zone.
+    pub fn sortable(&self, line: &str) -> String {
+        let written = self.written(line);
         let is_zone = |(place, _): &(usize, &str)| *place > 14 && written[..*place].contains(':');
-        let local =
-            &written[..written.match_indices(['+', '-']).find(is_zone).map_or(written.len(), |(place, _)| place)];
+        let has_zone = matches!(self.format, Format::YearFirst | Format::DayAndName);
+        let zone_start = written.match_indices(['+', '-', 'Z', 'U', 'G']).find(is_zone).filter(|_| has_zone);
+        let (local, zone) = written.split_at(zone_start.map_or(written.len(), |(place, _)| place));
+        self.rewritten(local).map_or_else(|| written.into(), |time| time + zone)
+    }
+
+    fn rewritten(&self, local: &str) -> Option<String> {
         let numbers: Vec<&str> =
             local.split(|letter: char| !letter.is_ascii_digit()).filter(|part| !part.is_empty()).collect();
         let month = || {
@@ -105,7 +110,7 @@ impl Time {
             (Format::NameAndDay, [day, year, clock @ ..]) if year.len() == 4 => {
                 let text = iso(&[year, &month()?, day], clock);
                 let half = if local.ends_with('M') { &local[local.len() - 3..] } else { "" };
-                Some(dates::parse(&format!("{text}{half}"))?.iso(dates::Order::DayFirst, true))
+                Some(dates::parse(&format!("{text}{half}"))?.iso(dates::Order::DayFirst, true, None))
             }
             (Format::NameAndDay, [day, clock @ .., year]) if local.ends_with(&format!(" {year}")) => {
                 Some(iso(&[year, &month()?, day], clock))
@@ -117,7 +122,7 @@ impl Time {
             )),
             (Format::Glog, [day, clock @ ..]) => Some(iso(&[&day[..2], &day[2..]], clock)),
             (Format::Epoch, [seconds, ..]) => Some(
-                jiff::Timestamp::from_second(seconds.parse().ok()?).ok()?.strftime("%Y-%m-%d %H:%M:%S").to_string(),
+                jiff::Timestamp::from_second(seconds.parse().ok()?).ok()?.strftime("%Y-%m-%d %H:%M:%SZ").to_string(),
             ),
             _ => None,
         }

@@ -7,13 +7,13 @@ mod json;
 mod log;
 mod log_line;
 mod log_time;
-mod sheets;
 mod sqlite;
 mod totals;
 
-use super::cells::Convention;
-use super::store::{Draft, Store};
+use super::cells::{Cell, Form};
+use super::store::{Draft, Records, Store, Visit};
 use super::{Kind, Source, extension, kind};
+use crate::documents::{self, Sheet};
 use crate::{encoding, units};
 use anyhow::{Context, Result, bail, ensure};
 use delimited::Delimited;
@@ -37,13 +37,44 @@ pub fn load(source: &Source, store: &mut Store) -> Result<()> {
     if start.starts_with(sqlite::SIGNATURE) {
         return sqlite::load(source, store);
     }
-    if sheets::is_workbook(&start) {
-        return sheets::load(source, store);
+    if documents::is_workbook(&start) {
+        return load_workbook(source, store);
     }
     ensure!(!start.starts_with(b"\x1f\x8b"), "it is compressed; unpack it with gunzip");
     ensure!(!encoding::is_binary(&start), "it is binary, and not a spreadsheet or an SQLite file; export it as CSV");
     check_size(&source.path, LARGEST_TEXT)?;
     load_text(source, store)
+}
+
+/// Each sheet becomes a table. The hidden ones come last, and no other is named after its sheet because of them.
+fn load_workbook(source: &Source, store: &mut Store) -> Result<()> {
+    check_size(&source.path, documents::LARGEST)?;
+    let mut sheets = documents::workbook(&fs::read(&source.path)?)?;
+    sheets.retain(|sheet| !sheet.rows.is_empty());
+    sheets.sort_by_key(|sheet| sheet.is_hidden);
+    ensure!(!sheets.is_empty(), "it is empty");
+    let is_alone = sheets.get(1).is_none_or(|second| second.is_hidden);
+    for (index, sheet) in sheets.iter().enumerate() {
+        let mut draft = Draft { doubts: sheet.remarks(), ..draft(source) };
+        if index > 0 || !is_alone {
+            draft.title = format!("{} {}", draft.title, sheet.name);
+            draft.file = format!("{}, sheet {}", draft.file, sheet.name);
+        }
+        grid::load(draft, sheet, store).with_context(|| format!("sheet {}", sheet.name))?;
+    }
+    Ok(())
+}
+
+impl Records for Sheet {
+    fn each(&self, visit: Visit) -> Result<()> {
+        self.grid().try_for_each(|(_, row)| {
+            let cells = row.into_iter().map(|cell| match cell {
+                Some(cell) => Cell::new(&cell.text, if cell.is_literal { Form::Literal } else { Form::Text }),
+                None => Cell::new("", Form::Literal),
+            });
+            visit(&Vec::from_iter(cells))
+        })
+    }
 }
 
 fn load_text(source: &Source, store: &mut Store) -> Result<()> {
@@ -67,7 +98,7 @@ fn load_text(source: &Source, store: &mut Store) -> Result<()> {
             ensure!(!is_markup, "it holds HTML or XML; open it in a spreadsheet and save it as .xlsx or CSV");
         }
         if kind == Some(Kind::Table) || delimited.is_clearly_a_table(&sample) {
-            let draft = Draft { convention: delimited.convention(), ..draft(source) };
+            let draft = Draft { separator: Some(delimited.separator), ..draft(source) };
             return grid::load(draft, &delimited, store);
         }
     }
@@ -79,11 +110,7 @@ fn draft(source: &Source) -> Draft {
     Draft {
         title: Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         file: source.name.clone(),
-        kind: Kind::Table,
-        convention: Convention::Unknown,
-        header: Vec::new(),
-        text_columns: Vec::new(),
-        doubts: Vec::new(),
+        ..Draft::default()
     }
 }
 

@@ -1,14 +1,16 @@
 //! SQLite files, which are attached as they are and seen through views with plain names.
 
 use super::check_size;
+use crate::tables::cells::Form;
 use crate::tables::names::{Names, quoted};
-use crate::tables::schema::{Column, Table, Type};
+use crate::tables::schema::{CELLS, Column, Table, Type};
 use crate::tables::store::Store;
-use crate::tables::{Kind, Source};
+use crate::tables::{Source, sql};
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub const SIGNATURE: &[u8] = b"SQLite format 3\0";
 /// SQLite's own limit.
@@ -16,6 +18,9 @@ const MOST_FILES: i64 = 10;
 const LARGEST_COPY: u64 = 1_000_000_000;
 /// The endings of the files that hold changes which the main file lacks, or must undo.
 const JOURNALS: [&str; 2] = ["-wal", "-journal"];
+/// How many rows of a table show what its columns hold, and how long they may take.
+const SAMPLE_ROWS: usize = 20_000;
+const SAMPLE_TIME: Duration = Duration::from_secs(1);
 const DAMAGED: &str = "it can't be read as an SQLite file; restore it, or export its tables as CSV";
 
 pub fn load(source: &Source, store: &mut Store) -> Result<()> {
@@ -30,34 +35,65 @@ pub fn load(source: &Source, store: &mut Store) -> Result<()> {
     for original in table_names(&store.connection, &schema).context(DAMAGED)? {
         // A view may need a function or a table that is missing here. The other tables are still of use.
         let Ok(fields) = fields(&store.connection, &schema, &original) else { continue };
-        let name = store.names.table(&original);
-        let mut names = Names::default();
-        let mut columns = Vec::new();
-        let mut selected = Vec::new();
-        for field in fields {
-            let mut column = Column::new(names.column(&field.name, columns.len() + 1), field.kind);
-            column.remark = field.parent.map(|parent| format!("refers to {}", Names::default().table(&parent)));
-            let collation = if field.kind == Type::Text { " COLLATE NOCASE" } else { "" };
-            selected.push(format!("{}{collation} AS {}", quoted(&field.name), column.name));
-            columns.push(column);
-        }
-        let view =
-            format!("CREATE TEMP VIEW {name} AS SELECT {} FROM {schema}.{}", selected.join(", "), quoted(&original));
-        store.connection.execute(&view, [])?;
-        let file = source.name.clone();
-        store.tables.push(Table {
-            name,
-            file,
-            kind: Kind::Table,
-            columns,
-            row_count: None,
-            doubts: Vec::new(),
-            header: Vec::new(),
-            has_semicolons: false,
-        });
+        add_view(store, &source.name, &schema, &original, fields)?;
     }
     ensure!(store.tables.len() > count, "it has no tables");
     Ok(())
+}
+
+/// A column may hold anything, whatever it declares. One with numbers among texts gets a companion with only the numbers.
+fn add_view(store: &mut Store, file: &str, schema: &str, original: &str, fields: Vec<Field>) -> Result<()> {
+    let (name, source) = (store.names.table(original), format!("{schema}.{}", quoted(original)));
+    let (mut names, mut columns, mut selected, mut cells) = (Names::default(), Vec::new(), Vec::new(), Vec::new());
+    let own_names: Vec<String> =
+        (1..).zip(&fields).map(|(position, field)| names.column(&field.name, position)).collect();
+    let connection = &store.connection;
+    let tallies: Vec<_> = sql::within_limit(connection, SAMPLE_TIME, store.stop, || {
+        fields.iter().map_while(|field| tally(connection, &source, &quoted(&field.name)).ok()).collect()
+    });
+    for (index, (field, own_name)) in fields.into_iter().zip(own_names).enumerate() {
+        let (value, [count, texts, numbers, dates]) =
+            (quoted(&field.name), tallies.get(index).copied().unwrap_or_default());
+        let kind = match field.kind {
+            _ if count == 0 => field.kind,
+            _ if dates == count => Type::Date,
+            _ if texts > 0 => Type::Text,
+            Type::Integer => Type::Integer,
+            _ if numbers == count => Type::Real,
+            _ => field.kind,
+        };
+        let mut column =
+            Column { title: Some((field.name, Form::Text)), refers_to: field.parent, ..Column::new(own_name, kind) };
+        selected.push(format!("{value}{} AS {}", if kind == Type::Text { " COLLATE NOCASE" } else { "" }, column.name));
+        let form = format!("CASE typeof({value}) WHEN 'text' THEN 't' WHEN 'blob' THEN NULL ELSE 'l' END");
+        cells.push(format!("coalesce({form} || {value}, '') COLLATE cell AS {}{CELLS}", column.name));
+        let companion =
+            (kind == Type::Text && numbers * 2 > count).then(|| names.unique(&format!("{}_num", column.name)));
+        column.numeric_companion.clone_from(&companion);
+        let remark = Some(format!("{} as a number", column.name));
+        columns.push(column);
+        if let Some(name) = companion {
+            selected.push(format!(
+                "CASE WHEN CAST({value} AS NUMERIC) = {value} THEN CAST({value} AS NUMERIC) END AS {name}"
+            ));
+            cells.push(format!("'' COLLATE cell AS {name}{CELLS}"));
+            columns.push(Column { remark, ..Column::new(name, Type::Real) });
+        }
+    }
+    selected.extend(if store.keeps_cells { cells } else { Vec::new() });
+    connection.execute(&format!("CREATE TEMP VIEW {name} AS SELECT {} FROM {source}", selected.join(", ")), [])?;
+    store.tables.push(Table { name, file: file.into(), columns, ..Table::default() });
+    Ok(())
+}
+
+/// How many of a column's first values there are, and how many of them are text, spell a number, and are ISO dates.
+fn tally(connection: &Connection, table: &str, column: &str) -> rusqlite::Result<[i64; 4]> {
+    let sql = format!(
+        "SELECT count(v), count(iif(typeof(v) = 'text', 1, NULL)), count(iif(CAST(v AS NUMERIC) = v, 1, NULL)), \
+         count(iif(v GLOB '[0-9][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9]*', 1, NULL)) \
+         FROM (SELECT {column} AS v FROM {table} LIMIT {SAMPLE_ROWS})"
+    );
+    connection.query_row(&sql, [], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?]))
 }
 
 /// An immutable file is read without locks or side files. That would ignore a journal, so such a file is copied.
@@ -105,15 +141,19 @@ fn table_names(connection: &Connection, schema: &str) -> rusqlite::Result<Vec<St
 struct Field {
     name: String,
     kind: Type,
-    /// The table that a foreign key refers to.
-    parent: Option<String>,
+    /// The table and the column that a foreign key refers to, by their names here.
+    parent: Option<(String, String)>,
 }
 
 fn fields(connection: &Connection, schema: &str, table: &str) -> rusqlite::Result<Vec<Field>> {
-    let sql = r#"SELECT name, upper(type), (SELECT "table" FROM pragma_foreign_key_list(?1, ?2) WHERE "from" = name)
-                 FROM pragma_table_xinfo(?1, ?2)"#;
+    let sql = r#"SELECT own.name, upper(own.type), key."table",
+                   coalesce(key."to", (SELECT name FROM pragma_table_info(key."table", ?2) WHERE pk = 1))
+                 FROM pragma_table_xinfo(?1, ?2) own LEFT JOIN pragma_foreign_key_list(?1, ?2) key ON key."from" = own.name
+                 GROUP BY own.cid"#;
     let field = |row: &rusqlite::Row| {
-        Ok(Field { name: row.get(0)?, kind: declared_type(&row.get::<_, String>(1)?), parent: row.get(2)? })
+        let parent = row.get::<_, Option<String>>(2)?.zip(row.get::<_, Option<String>>(3)?);
+        let parent = parent.map(|(table, key)| (Names::default().table(&table), Names::default().column(&key, 1)));
+        Ok(Field { name: row.get(0)?, kind: declared_type(&row.get::<_, String>(1)?), parent })
     };
     connection.prepare(sql)?.query_map([table, schema], field)?.collect()
 }

@@ -1,87 +1,178 @@
-//! Recognizes the rows that sum up other rows.
+//! Recognizes the rows that sum up other rows. A label only lowers the bar: the figures have to add up.
 
 use super::header::first_cell;
-use crate::tables::cells::numbers;
-use crate::tables::schema::Type;
-use crate::tables::store::Store;
-use anyhow::Result;
+use crate::tables::cells::numbers::{self, Evidence, Mark};
+use crate::tables::cells::{Cell, number};
+use crate::tables::pattern;
+use crate::units::brief;
+use regex::Regex;
+use std::sync::LazyLock;
 
-const TOTALS: [&str; 22] = [
-    "total",
-    "totals",
-    "grand total",
-    "subtotal",
-    "sub-total",
-    "sum",
-    "overall",
-    "career total",
-    "career totals",
-    "summe",
-    "gesamt",
-    "gesamtsumme",
-    "insgesamt",
-    "totale",
-    "totaal",
-    "totalt",
-    "итого",
-    "всего",
-    "合计",
-    "总计",
-    "小计",
-    "合計",
-];
+static LABEL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)(?:^|[ (-])(?:(?:sub|sous)?tota+l\w*|sum|overall)(?:$|[ :*)])|summe|gesamt|итого|всего|[合总小][计計]",
+    )
+});
 const STATISTICS: [&str; 8] = ["average", "avg", "mean", "median", "min", "max", "count", "平均"];
+const MOST_SUSPECTS: usize = 20;
 
-/// Whether the row is labelled as a total and holds a number.
-pub fn is_total(row: &[impl AsRef<str>]) -> bool {
-    let label = label(row);
-    let is_word = |word: &str| TOTALS.iter().any(|total| total.eq_ignore_ascii_case(word));
-    let is_labelled = is_word(label) || (!label.is_ascii() && is_word(&label.to_lowercase()));
-    // "Total sales" beside empty cells is a total, and "Total Recall" in a full row is a film.
-    let begins_so = || {
-        label.split_once(' ').is_some_and(|(word, _)| is_word(word)) && row.iter().any(|cell| cell.as_ref().is_empty())
-    };
-    (is_labelled || begins_so()) && row.iter().any(|cell| numbers::tidy(cell.as_ref()).is_some())
+/// A cell's number with a decimal point and with a decimal comma, since it is not yet known which the file has.
+type Figure = [f64; 2];
+
+#[derive(Default)]
+struct Sums {
+    columns: Vec<Figure>,
+    rows: usize,
 }
 
-pub fn is_statistic(row: &[&str]) -> bool {
-    STATISTICS.iter().any(|word| word.eq_ignore_ascii_case(label(row)))
-}
+impl Sums {
+    fn add(&mut self, figures: &[Figure]) {
+        self.columns.resize(self.columns.len().max(figures.len()), [0.0; 2]);
+        self.columns.iter_mut().zip(figures).for_each(|(sum, own)| *sum = [sum[0] + own[0], sum[1] + own[1]]);
+        self.rows += 1;
+    }
 
-fn label(row: &[impl AsRef<str>]) -> &str {
-    first_cell(row).split('(').next().unwrap_or_default().trim_matches([':', '：', '*', ' '])
-}
-
-/// Removes the newest table's last row if its first cell is empty, it has no text, and its numbers are column sums.
-pub fn remove_unlabelled(store: &mut Store) -> Result<()> {
-    let Some(table) = store.tables.last_mut() else { return Ok(()) };
-    let (Some(last @ 3..), [_, first, others @ ..]) = (table.row_count, table.columns.as_slice()) else {
-        return Ok(());
-    };
-    let name = &table.name;
-    let mut sums = 0;
-    for column in std::iter::once(first).chain(others) {
-        let cell = &column.name;
-        let is_empty = format!("SELECT {cell} IS NULL FROM {name} WHERE row = {last}");
-        if store.connection.query_row(&is_empty, [], |row| row.get(0))? {
-            continue;
+    /// How sure it is that the row has these sums, up to rounding. `is_included` says that the sums have the row too.
+    fn fit(&self, row: &Candidate, is_included: bool) -> Fit {
+        let times = if is_included { 2.0 } else { 1.0 };
+        let slack = if row.is_labelled { 1e-4 } else { 1e-9 };
+        let adds_up = |own: f64, sum: f64| own != 0.0 && (times * own - sum).abs() <= slack * own.abs();
+        let pairs = row
+            .figures
+            .iter()
+            .zip(&self.columns)
+            .filter(|(own, sum)| adds_up(own[0], sum[0]) || adds_up(own[1], sum[1]));
+        match Vec::from_iter(pairs.map(|(own, _)| own[0].abs()))[..] {
+            [] => Fit::None,
+            [figure] if figure.fract() == 0.0 && (figure <= 100.0 || figure % 10.0 == 0.0) || self.rows < 2 => {
+                if row.count() == 1 { Fit::Plain } else { Fit::Partial }
+            }
+            _ => Fit::Telling,
         }
-        if *cell == first.name || !matches!(column.kind, Type::Integer | Type::Real) {
-            return Ok(());
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    None,
+    /// One of its figures adds up, as a small or round one may by chance.
+    Partial,
+    /// The same, and it has no other.
+    Plain,
+    Telling,
+}
+
+#[derive(Clone, Default)]
+struct Candidate {
+    index: usize,
+    label: String,
+    /// Zero where a cell has no number.
+    figures: Vec<Figure>,
+    words: usize,
+    is_labelled: bool,
+}
+
+impl Candidate {
+    fn count(&self) -> usize {
+        self.figures.iter().filter(|figure| figure[0] != 0.0).count()
+    }
+
+    /// Whether it looks like a total, as the row of a film called Total Recall does not.
+    fn stands_out(&self) -> bool {
+        self.is_labelled
+            && (self.words == 1 && !self.label.contains(' ') || self.count() + self.words < self.figures.len())
+    }
+
+    fn is_total(&self, fit: Fit) -> bool {
+        fit >= if self.stands_out() { Fit::Partial } else { Fit::Plain }
+    }
+}
+
+#[derive(Default)]
+pub struct Totals {
+    /// Of the rows since the last total, and of all rows that are no totals.
+    section: Sums,
+    whole: Sums,
+    latest: Candidate,
+    /// Rows with a label that don't sum up the rows above them.
+    suspects: Vec<Candidate>,
+    found: Vec<(usize, String)>,
+}
+
+impl Totals {
+    /// Says whether the row sums up rows above it.
+    pub fn add(&mut self, index: usize, cells: &[Cell]) -> bool {
+        let row = &mut self.latest;
+        let repeats_label = !row.label.is_empty() && first_cell(cells).contains(&row.label);
+        (row.index, row.words, row.is_labelled) = (index, 0, false);
+        first_cell(cells).clone_into(&mut row.label);
+        row.figures.clear();
+        for cell in cells {
+            let figure = figure(cell);
+            if figure.is_none() && cell.text.contains(char::is_alphabetic) {
+                row.words += 1;
+                row.is_labelled |= row.words <= 2 && LABEL.is_match(cell.text);
+            }
+            row.figures.push(figure.unwrap_or_default());
         }
-        let is_sum = format!(
-            "SELECT {cell} <> 0 AND abs({cell} - (SELECT total({cell}) FROM {name} WHERE row < {last})) < 0.005 \
-             FROM {name} WHERE row = {last}"
+        let row = &self.latest;
+        let sums_up = |sums: &Sums| {
+            let has_enough_rows = sums.rows > 1 || row.is_labelled && (repeats_label || !row.label.contains(' '));
+            has_enough_rows && row.is_total(sums.fit(row, false))
+        };
+        let may_be_total = row.is_labelled || row.words == 0 && cells[0].text.is_empty();
+        if may_be_total && (sums_up(&self.section) || sums_up(&self.whole)) {
+            self.found.push((index, brief(&row.label, 40)));
+            self.section = Sums::default();
+            return true;
+        }
+        if row.is_labelled && row.count() > 0 && self.suspects.len() < MOST_SUSPECTS {
+            self.suspects.push(row.clone());
+        }
+        self.section.add(&row.figures);
+        self.whole.add(&row.figures);
+        false
+    }
+
+    /// Whether the latest row was a total.
+    pub fn is_closed(&self) -> bool {
+        self.section.rows == 0 && !self.found.is_empty()
+    }
+
+    /// The index and the label of each total. One may also stand above its rows, or at the end under any label.
+    pub fn finish(mut self, doubts: &mut Vec<String>) -> Vec<(usize, String)> {
+        let mut kept = None;
+        for row in &self.suspects {
+            if self.whole.rows > 2 && row.is_total(self.whole.fit(row, true)) {
+                self.found.push((row.index, brief(&row.label, 40)));
+            } else if row.stands_out() {
+                kept.get_or_insert(brief(&row.label, 40));
+            }
+        }
+        doubts.extend(
+            kept.map(|label| format!("the row '{label}' counts as data, since it is not the sum of other rows")),
         );
-        if !store.connection.query_row(&is_sum, [], |row| row.get::<_, bool>(0))? {
-            return Ok(());
+        let (last, label) = (&self.latest, brief(&self.latest.label, 40));
+        if !last.is_labelled && !self.is_closed() && last.words <= 1 && self.whole.rows > 3 {
+            match self.whole.fit(last, true) {
+                Fit::Telling => self.found.push((last.index, label)),
+                Fit::Plain => {
+                    doubts.push(format!("the last row, '{label}', counts as data, though it has the sum of the others"))
+                }
+                Fit::Partial | Fit::None => {}
+            }
         }
-        sums += 1;
+        self.found
     }
-    if sums > 0 {
-        store.connection.execute_batch(&format!("DELETE FROM {name} WHERE row = {last}"))?;
-        table.row_count = Some(last - 1);
-        table.doubts.push("the last row is left out, as it holds the totals of the others".into());
-    }
-    Ok(())
+}
+
+fn figure(cell: &Cell) -> Option<Figure> {
+    let number = number(cell.text, cell.form).or_else(|| numbers::untidy(cell.text))?;
+    let with_point = number.value(Mark::Point).number()?;
+    let is_ambiguous = matches!(number.evidence, Evidence::Ambiguous(_));
+    Some([with_point, if is_ambiguous { number.value(Mark::Comma).number()? } else { with_point }])
+}
+
+pub fn is_statistic(row: &[Cell]) -> bool {
+    STATISTICS.iter().any(|word| word.eq_ignore_ascii_case(first_cell(row).trim_end_matches([':', '：'])))
 }

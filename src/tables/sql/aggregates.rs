@@ -12,29 +12,23 @@ enum Statistic {
     Median,
     /// The second argument is a fraction, or a percentage if it is above 1.
     Percentile,
-    SampleVariance,
-    PopulationVariance,
-    SampleDeviation,
-    PopulationDeviation,
+    /// These two are a sample's.
+    Variance,
+    Deviation,
     Correlation,
 }
 
 pub fn add(connection: &Connection) -> Result<()> {
-    let statistics: [(&[&str], i32, Statistic); 7] = [
-        (&["median"], 1, Statistic::Median),
-        (&["percentile", "percentile_cont", "quantile", "quantile_cont"], 2, Statistic::Percentile),
-        (&["variance", "var_samp"], 1, Statistic::SampleVariance),
-        (&["var_pop"], 1, Statistic::PopulationVariance),
-        (&["stddev", "stdev", "std", "stddev_samp"], 1, Statistic::SampleDeviation),
-        (&["stddev_pop"], 1, Statistic::PopulationDeviation),
-        (&["corr"], 2, Statistic::Correlation),
+    let statistics = [
+        ("median", 1, Statistic::Median),
+        ("percentile", 2, Statistic::Percentile),
+        ("variance", 1, Statistic::Variance),
+        ("stddev", 1, Statistic::Deviation),
+        ("corr", 2, Statistic::Correlation),
     ];
-    for (names, arguments, statistic) in statistics {
-        for name in names {
-            connection.create_aggregate_function(*name, arguments, FLAGS, statistic)?;
-        }
-    }
-    Ok(())
+    statistics
+        .into_iter()
+        .try_for_each(|(name, arguments, own)| connection.create_aggregate_function(name, arguments, FLAGS, own))
 }
 
 /// The values of the first and of the second argument.
@@ -76,10 +70,8 @@ impl Aggregate<Group, Option<f64>> for Statistic {
                 return Err(Error::UserFunctionError("a percentile must be from 0 to 1, or up to 100".into()));
             }
             Self::Percentile => percentile(first, if second[0] > 1.0 { second[0] / 100.0 } else { second[0] }),
-            Self::SampleVariance => scatter(&first, &first) / (count - 1.0),
-            Self::PopulationVariance => scatter(&first, &first) / count,
-            Self::SampleDeviation => (scatter(&first, &first) / (count - 1.0)).sqrt(),
-            Self::PopulationDeviation => (scatter(&first, &first) / count).sqrt(),
+            Self::Variance => scatter(&first, &first) / (count - 1.0),
+            Self::Deviation => (scatter(&first, &first) / (count - 1.0)).sqrt(),
             Self::Correlation => {
                 scatter(&first, &second) / (scatter(&first, &first) * scatter(&second, &second)).sqrt()
             }

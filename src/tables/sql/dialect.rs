@@ -1,147 +1,117 @@
-//! Rewrites what other dialects of SQL mean differently, where SQLite would refuse it or give a wrong answer.
+//! What the docs promise in every query, beyond SQLite's manual. SQLite would take text for zero, compare it with numbers,
+//! and subtract the years of two dates, all in silence.
 
-use super::tokens::Token;
-use crate::tables::schema::{Table, Type};
-use crate::tables::{Kind, pattern};
-use regex::Regex;
-use std::sync::LazyLock;
+use super::tokens::{self, Token};
+use super::uses::{Reference, Use};
+use crate::tables::cells::truth;
+use crate::tables::schema::Type;
+use anyhow::{Result, bail, ensure};
 
 /// Stands for `/`, so that 7 / 2 is 3.5. The comment tells it from the same product in the query as written.
 const REAL_DIVISION: &str = "*1.0/**//";
 
-/// The argument that `date_part` adds.
-static IMPLIED_DATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\(/\*\*/[^)]*\)"));
-
-pub fn translate(tokens: &[Token], tables: &[Table]) -> String {
-    let has_log = tables.iter().any(|table| table.kind == Kind::Log);
-    let columns = tables.iter().flat_map(|table| &table.columns);
-    let dates: Vec<_> = columns.filter(|column| column.kind == Type::Date).map(|column| column.name.as_str()).collect();
-    let mut sql = String::new();
-    let mut index = 0;
-    while index < tokens.len() {
-        if tokens[index].follows_space {
-            sql.push(' ');
+pub fn translate(tokens: &mut [Token], references: &[Reference]) -> Result<()> {
+    let is_date = |index: usize| references.iter().any(|own| own.index == index && own.column.kind == Type::Date);
+    let mut subtracted = Vec::new();
+    for index in 0..tokens.len() {
+        if tokens[index].is("/") && !is_rounding(&tokens[index + 1..]) && tokens::clause(tokens, index) != "limit" {
+            tokens[index].rewritten = REAL_DIVISION.into();
+        } else if tokens[index].is("order") {
+            for term in tokens::items(tokens, index + 2, "limit rows range groups") {
+                if !tokens[term.clone()].iter().any(|token| token.is("nulls")) {
+                    tokens[term.end - 1].rewritten += " NULLS LAST";
+                }
+            }
+        } else if let Some(minus) = date_end(tokens, index, &is_date).filter(|_| !subtracted.contains(&index))
+            && tokens.get(minus).is_some_and(|token| token.is("-"))
+            && let Some(end) = date_end(tokens, minus + 1, &is_date)
+        {
+            tokens[index].rewritten.insert_str(0, "(julianday(");
+            tokens[minus].rewritten = ") - julianday(".into();
+            tokens[end - 1].rewritten.insert_str(tokens[end - 1].text.len(), "))");
+            subtracted.extend(index..end);
         }
-        let replaced = days_between(&tokens[index..], &dates)
-            .or_else(|| date_part(tokens, index, tables, &dates))
-            .or_else(|| replacement(tokens, index, has_log));
-        let (text, length) = replaced.unwrap_or((tokens[index].text.into(), 1));
-        sql.push_str(&text);
-        index += length;
+        let is_cast = |kinds| tokens[index].is_any(kinds) && tokens[index - 1].is("as") && tokens[index].depth > 0;
+        ensure!(
+            !is_cast("date datetime timestamp") || !tokens.get(index + 1).is_some_and(|next| next.is(")")),
+            "a cast to a date would give its year; use date()"
+        );
     }
-    sql
+    references.iter().filter(|own| !subtracted.contains(&own.index)).try_for_each(|own| keep_to_type(tokens, own))
 }
 
 /// The name of a result's column, without the traces of translation.
 pub fn as_written(name: &str) -> String {
-    IMPLIED_DATE.replace_all(name, "").replace(REAL_DIVISION, "/")
+    name.replace(REAL_DIVISION, "/")
 }
 
-/// `year` or `month` where no column has that name, as a part of the only column of dates.
-fn date_part(tokens: &[Token], index: usize, tables: &[Table], dates: &[&str]) -> Option<(String, usize)> {
-    let ([date], word) = (dates, &tokens[index]) else { return None };
-    if !word.is_any(&["year", "month"]) {
-        return None;
+/// Has a text's number stand for it where a number is needed, and refuses any other use that goes against a column's type.
+fn keep_to_type(tokens: &mut [Token], Reference { index, column, usage, .. }: &Reference) -> Result<()> {
+    let name = &column.name;
+    let (literals, by_size) = match usage {
+        Use::Compared { literals, by_size } => (&literals[..], *by_size),
+        _ => (&[][..], false),
+    };
+    let has_number = literals.iter().any(|index| tokens[*index].is_number());
+    let mut strings = literals.iter().filter_map(|index| Some((*index, tokens[*index].string()?)));
+    match column.kind {
+        Type::Text | Type::Code => match &column.numeric_companion {
+            Some(companion) if has_number || matches!(usage, Use::Summed | Use::Ranked | Use::Tested) => {
+                let token = &mut tokens[*index];
+                let start = token.rewritten.find(token.text).unwrap_or(0);
+                token.rewritten.replace_range(start..start + token.text.len(), companion);
+            }
+            None if has_number && by_size || matches!(usage, Use::Summed | Use::Tested) => bail!(
+                "column {name} is text, and no number or truth value; compare it with a text, or take a number out of it \
+                 with CAST(regexp_extract({name}, '[0-9.]+') AS REAL)"
+            ),
+            _ => {}
+        },
+        Type::Date => {
+            let is_iso =
+                |text: &str| text == "now" || text.len() >= 4 && text.bytes().take(4).all(|byte| byte.is_ascii_digit());
+            ensure!(
+                !has_number && *usage != Use::Summed && strings.all(|(_, text)| is_iso(&text)),
+                "column {name} holds dates such as '2024-01-31'; compare it with one, or use year({name}) or julianday({name})"
+            );
+        }
+        Type::Position | Type::Integer | Type::Real | Type::Truth => {
+            let has_unit = tokens.iter().any(|token| token.is_any("'unixepoch' 'auto' 'julianday'"));
+            let hint = format!("if they are Excel's serial dates, date({name} + 2415018.5) gives the date");
+            ensure!(*usage != Use::AsDate || has_unit, "column {name} holds numbers, and no dates; {hint}");
+            for (literal, text) in Vec::from_iter(strings) {
+                match truth(&text).filter(|_| column.kind == Type::Truth) {
+                    Some(truth) => tokens[literal].rewritten = u8::from(truth).to_string(),
+                    None if text.trim().parse::<f64>().is_ok_and(f64::is_finite) => {}
+                    None if text.contains(['-', '/']) && text.len() > 6 => {
+                        bail!("column {name} holds numbers, and '{text}' is none; {hint}")
+                    }
+                    None => bail!("column {name} holds numbers, and '{text}' is none; a missing value IS NULL"),
+                }
+            }
+        }
     }
-    let is_call = tokens.get(index + 1).is_some_and(|next| next.is("("));
-    let names_it = |before: &Token| before.is_any(&["as", ")", "."]);
-    let is_alias = tokens.windows(2).any(|pair| names_it(&pair[0]) && pair[1].is(word.text));
-    let has_it = |table: &Table| word.is_name(&table.name) || table.columns.iter().any(|own| word.is_name(&own.name));
-    let is_taken = tables.iter().any(has_it);
-    (!is_call && !is_alias && !is_taken).then(|| (format!("{}(/**/{date})", word.text), 1))
+    Ok(())
 }
 
-/// The text that stands for the tokens from `index` on, and how many tokens it stands for.
-fn replacement(tokens: &[Token], index: usize, has_log: bool) -> Option<(String, usize)> {
-    match &tokens[index..] {
-        [slash, ..] if slash.is("/") && !is_bucket(tokens, index) && !is_in_limit(&tokens[..index]) => {
-            Some((REAL_DIVISION.into(), 1))
+/// Where the date that begins at `start` ends: a column of dates, or a function that gives one of its values.
+fn date_end(tokens: &[Token], start: usize, is_date: &impl Fn(usize) -> bool) -> Option<usize> {
+    match tokens.get(start..)? {
+        [function, open, ..] if open.is("(") && function.is_any("date datetime min max") => {
+            date_end(tokens, start + 2, is_date)
+                .filter(|end| tokens.get(*end).is_some_and(|close| close.is(")")))
+                .map(|end| end + 1)
         }
-        [word, ..] if word.is("ilike") => Some(("LIKE".into(), 1)),
-        [word, bracket, part, from, ..] if word.is("extract") && bracket.is("(") && from.is("from") => {
-            Some((format!("{}(", part.text), 4))
-        }
-        // SQLite would cast a date to the number that it begins with.
-        [word, name, bracket, ..] if word.is("as") && name.is_any(&["timestamp", "datetime"]) && bracket.is(")") => {
-            Some(("AS TEXT".into(), 2))
-        }
-        [word, bracket, name, as_word, kind, close, ..]
-            if word.is("cast") && bracket.is("(") && as_word.is("as") && kind.is("date") && close.is(")") =>
-        {
-            Some((format!("date({})", name.text), 6))
-        }
-        [word, literal, ..] if word.is_any(&["date", "timestamp"]) && literal.text.starts_with('\'') => {
-            Some((literal.text.into(), 2))
-        }
-        // Files spell truth as text.
-        [equals, word, ..] if equals.is("=") && word.is_any(&["true", "false"]) => {
-            Some((format!(" IN ({0}, '{0}')", word.text), 2))
-        }
-        [column, equals, level, ..]
-            if has_log && column.is_name("level") && equals.is("=") && level.is_any(&["'warn'", "'warning'"]) =>
-        {
-            Some(("level IN ('WARN', 'WARNING')".into(), 3))
-        }
-        _ => None,
-    }
-}
-
-/// One date less another, in days. SQLite would subtract their years.
-fn days_between(tokens: &[Token], dates: &[&str]) -> Option<(String, usize)> {
-    let first = date_length(tokens, dates)?;
-    let rest = tokens.get(first).filter(|token| token.is("-")).map(|_| &tokens[first + 1..])?;
-    let second = date_length(rest, dates)?;
-    let [later, earlier] =
-        [&tokens[..first], &rest[..second]].map(|date| String::from_iter(date.iter().map(|token| token.text)));
-    Some((format!("(julianday({later}) - julianday({earlier}))"), first + 1 + second))
-}
-
-/// How many tokens the date at the start has: a column of dates, or a function that gives one of its values.
-fn date_length(tokens: &[Token], dates: &[&str]) -> Option<usize> {
-    let is_date = |token: &Token| dates.iter().any(|name| token.is_name(name));
-    match tokens {
-        [function, open, inner @ ..] if open.is("(") => {
-            let length = date_length(inner, dates).filter(|_| function.is_any(&["date", "datetime", "min", "max"]))?;
-            inner.get(length)?.is(")").then_some(length + 3)
-        }
-        [_, dot, name, ..] if dot.is(".") && is_date(name) => Some(3),
-        [name, ..] if is_date(name) => Some(1),
-        _ => None,
+        [_, dot, ..] if dot.is(".") && is_date(start + 2) => Some(start + 3),
+        _ => is_date(start).then_some(start + 1),
     }
 }
 
-/// Whether the division at `index` is meant to round down, as in `year / 10 * 10` and `GROUP BY year / 10`.
-fn is_bucket(tokens: &[Token], index: usize) -> bool {
-    let [divisor, rest @ ..] = &tokens[index + 1..] else { return false };
-    if !divisor.is_integer() {
+/// Whether a division that goes on with these tokens is meant to round down, as in `year / 10 * 10`.
+fn is_rounding(rest: &[Token]) -> bool {
+    let mut tokens = rest.iter().filter(|token| !token.is(")"));
+    let (Some(divisor), Some(times), Some(factor)) = (tokens.next(), tokens.next(), tokens.next()) else {
         return false;
-    }
-    let rest = if rest.first().is_some_and(|token| token.is(")")) { &rest[1..] } else { rest };
-    if let [times, factor, ..] = rest
-        && times.is("*")
-        && factor.is(divisor.text)
-    {
-        return true;
-    }
-    // Outside all brackets, a grouped query can divide a bare column only to make its groups.
-    let before = &tokens[..index];
-    let count = |bracket| before.iter().filter(|token| token.is(bracket)).count();
-    let is_bare_column = before.last().is_some_and(|token| token.text.starts_with(char::is_alphabetic));
-    let is_factor = before.iter().rev().nth(1).is_some_and(|token| token.is("*"));
-    is_bare_column && !is_factor && count("(") == count(")") && tokens.iter().any(|token| token.is("group"))
-}
-
-/// Whether what follows these tokens is a part of `LIMIT` or `OFFSET`, which take only whole numbers.
-fn is_in_limit(before: &[Token]) -> bool {
-    let mut closed = 0_usize;
-    for token in before.iter().rev() {
-        if token.is(")") {
-            closed += 1;
-        } else if token.is("(") {
-            closed = closed.saturating_sub(1);
-        } else if closed == 0 && token.is_any(&["limit", "select", "from", "where", "by", "having", "on"]) {
-            return token.is("limit");
-        }
-    }
-    false
+    };
+    divisor.text.parse::<u64>().is_ok() && times.is("*") && factor.is(divisor.text)
 }

@@ -1,10 +1,11 @@
-//! The scalar functions of other dialects that SQLite lacks. Each gives NULL for NULL.
+//! The scalar functions that SQLite lacks. Each gives NULL for NULL.
 
+use crate::tables::cells::dates;
 use crate::tables::{Value, pattern};
 use regex::{Regex, RegexBuilder};
 use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::types::{ToSql, ValueRef};
-use rusqlite::{Connection, Result};
+use rusqlite::{Connection, Error, Result};
 use std::sync::{Arc, LazyLock};
 
 pub const FLAGS: FunctionFlags = FunctionFlags::SQLITE_UTF8.union(FunctionFlags::SQLITE_DETERMINISTIC);
@@ -23,10 +24,9 @@ pub fn add(connection: &Connection) -> Result<()> {
     add_text(connection)?;
     add_math(connection)?;
     for part in TIME_PARTS {
-        define(connection, part, 1, move |call| Ok(time_part(&text(call, 0), part)))?;
+        define(connection, part, 1, move |call| time_part(&text(call, 0), part).map(Some))?;
     }
-    define(connection, "date_part", 2, |call| Ok(time_part(&text(call, 1), &text(call, 0).to_lowercase())))?;
-    define(connection, "quarter", 1, |call| Ok(time_part(&text(call, 0), "month").map(|month| (month + 2) / 3)))
+    define(connection, "quarter", 1, |call| Ok(Some((time_part(&text(call, 0), "month")? + 2) / 3)))
 }
 
 fn define<T: ToSql>(
@@ -43,20 +43,25 @@ fn define<T: ToSql>(
 
 fn add_patterns(connection: &Connection) -> Result<()> {
     define(connection, "regexp", 2, |call| Ok(Some(regex(call, 0)?.is_match(&text(call, 1)))))?;
-    define(connection, "regexp_like", 2, |call| Ok(Some(regex(call, 1)?.is_match(&text(call, 0)))))?;
-    for name in ["regexp_extract", "regexp_substr"] {
-        define(connection, name, 2, extract)?;
-        define(connection, name, 3, extract)?;
-    }
-    Ok(())
+    define(connection, "regexp_extract", 2, extract)?;
+    define(connection, "regexp_extract", 3, extract)
 }
 
 /// The group that the third argument names, or else the first group, or else the whole match.
-fn extract(call: &Context) -> Result<Option<String>> {
+/// A plain number is given as one, since SQLite would sort it and compare it as text.
+fn extract(call: &Context) -> Result<Option<rusqlite::types::Value>> {
     let regex = regex(call, 1)?;
     let wanted = if call.len() > 2 { call.get::<u32>(2)? as usize } else { 1 };
-    let group = wanted.min(regex.captures_len() - 1);
-    Ok(regex.captures(&text(call, 0)).and_then(|found| Some(found.get(group)?.as_str().into())))
+    let (group, whole) = (wanted.min(regex.captures_len() - 1), text(call, 0));
+    let Some(found) = regex.captures(&whole).and_then(|found| Some(found.get(group)?.as_str())) else {
+        return Ok(None);
+    };
+    Ok(Some(match serde_json::from_str::<serde_json::Number>(found) {
+        Ok(number) if found.len() < 16 && !found.contains(['e', 'E']) => {
+            number.as_i64().map_or(number.as_f64().into(), Into::into)
+        }
+        _ => found.to_owned().into(),
+    }))
 }
 
 fn add_text(connection: &Connection) -> Result<()> {
@@ -66,14 +71,6 @@ fn add_text(connection: &Connection) -> Result<()> {
         let skipped = (place.unsigned_abs() as usize).saturating_sub(1);
         let part = if place < 0 { whole.rsplit(&separator).nth(skipped) } else { whole.split(&separator).nth(skipped) };
         Ok(Some(part.unwrap_or_default().to_string()))
-    })?;
-    define(connection, "left", 2, |call| {
-        Ok(Some(String::from_iter(text(call, 0).chars().take(call.get::<u32>(1)? as usize))))
-    })?;
-    define(connection, "right", 2, |call| {
-        let whole = text(call, 0);
-        let skipped = whole.chars().count().saturating_sub(call.get::<u32>(1)? as usize);
-        Ok(Some(String::from_iter(whole.chars().skip(skipped))))
     })
 }
 
@@ -83,7 +80,6 @@ fn add_math(connection: &Connection) -> Result<()> {
     unary("sqrt", f64::sqrt)?;
     unary("exp", f64::exp)?;
     unary("ln", f64::ln)?;
-    unary("log", f64::log10)?;
     unary("log10", f64::log10)?;
     unary("log2", f64::log2)?;
     let rounding = |name, function: fn(f64) -> f64| {
@@ -91,20 +87,20 @@ fn add_math(connection: &Connection) -> Result<()> {
     };
     rounding("floor", f64::floor)?;
     rounding("ceil", f64::ceil)?;
-    rounding("ceiling", f64::ceil)?;
-    let binary = |name, function: fn(f64, f64) -> f64| {
-        define(connection, name, 2, move |call| Ok(number(call, 0).zip(number(call, 1)).map(|(a, b)| function(a, b))))
-    };
-    binary("power", f64::powf)?;
-    binary("pow", f64::powf)?;
-    binary("mod", |dividend, divisor| dividend % divisor)
+    define(connection, "power", 2, |call| {
+        Ok(number(call, 0).zip(number(call, 1)).map(|(base, power)| base.powf(power)))
+    })
 }
 
-fn time_part(text: &str, part: &str) -> Option<i64> {
-    if part == "year" && text.len() == 4 {
-        return text.parse().ok();
-    }
-    TIME.captures(text)?.name(part)?.as_str().parse().ok()
+/// It is an error if the text has no such part, since a filter would take NULL for "no".
+fn time_part(text: &str, part: &str) -> Result<i64> {
+    let read = |text: &str| TIME.captures(text)?.name(part)?.as_str().parse().ok();
+    let spelled_out = || dates::parse(text).filter(|date| date.evidence != dates::Evidence::Ambiguous);
+    let year = || {
+        text.split(|letter: char| !letter.is_ascii_digit()).find(|word| word.len() == 4 && part == "year")?.parse().ok()
+    };
+    let found = read(text).or_else(|| read(&spelled_out()?.iso(dates::Order::DayFirst, true, None))).or_else(year);
+    found.ok_or_else(|| Error::UserFunctionError(format!("'{}' has no {part}", crate::units::brief(text, 40)).into()))
 }
 
 /// Patterns ignore case, as `=` and `LIKE` do here. Each is compiled once for the whole query.

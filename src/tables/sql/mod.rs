@@ -1,9 +1,11 @@
 //! Runs one read-only query within limits.
 
 mod aggregates;
+mod checks;
 mod dialect;
 mod functions;
-mod tokens;
+pub mod tokens;
+mod uses;
 pub mod vocabulary;
 
 pub use dialect::as_written;
@@ -15,14 +17,15 @@ use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode};
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
+use tokens::Token;
+use uses::Reference;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
-const MOST_ROWS: usize = 200;
 /// The most bytes of one text in a result.
 const LONGEST_SHOWN: usize = 4000;
 /// The most bytes of one text within a query.
@@ -43,26 +46,50 @@ pub fn prepare_connection(connection: &mut Connection) -> Result<()> {
     Ok(())
 }
 
-pub fn query(connection: &mut Connection, tables: &[Table], sql: &str, stop: &AtomicBool) -> Result<Rows> {
-    let (rows, doubts) = select(connection, tables, sql, stop, TIME_LIMIT, run)?;
-    Ok(Rows { doubts, ..rows })
+/// A query that has been checked against its tables, and translated.
+pub struct Query<'a> {
+    pub tokens: Vec<Token<'a>>,
+    pub tables: &'a [Table],
+    references: Vec<Reference<'a>>,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(sql: &'a str, tables: &'a [Table]) -> Result<Self> {
+        ensure!(sql.len() <= LONGEST_QUERY, "the query is longer than {LONGEST_QUERY} bytes; shorten it");
+        let mut tokens = tokens::split(sql);
+        ensure!(tokens.first().is_some_and(|first| first.is_any("select with")), ONLY_SELECT);
+        ensure!(!tokens.get(1).is_some_and(|second| second.is(".")), "a name is missing before the dot");
+        let references = uses::references(&tokens, tables);
+        dialect::translate(&mut tokens, &references)?;
+        Ok(Self { tokens, tables, references })
+    }
+
+    pub fn names(&self, table: &Table) -> bool {
+        self.tokens.iter().any(|token| token.is_name(&table.name))
+    }
+}
+
+pub fn rows(connection: &mut Connection, query: &Query, most_rows: usize, stop: &AtomicBool) -> Result<Rows> {
+    let (rows, mut doubts) =
+        select(connection, query, stop, TIME_LIMIT, |connection, sql| run(connection, sql, most_rows))?;
+    let objections = within_limit(connection, TIME_LIMIT / 4, stop, || {
+        doubts.extend(checks::tie(connection, &query.tokens, &rows));
+        checks::objections(connection, &query.tokens, &query.references, &rows)
+    });
+    let unit = |Reference { column, .. }: &Reference| Some(format!("{} is in {}", column.name, column.unit.as_ref()?));
+    let units = Vec::from_iter(BTreeSet::from_iter(query.references.iter().filter_map(unit)));
+    Ok(Rows { doubts, units, objections, ..rows })
 }
 
 /// Has `read` run the query as SQLite spells it. Gives what that gives, and the doubts about the columns that it read.
 pub fn select<T>(
     connection: &mut Connection,
-    tables: &[Table],
-    sql: &str,
+    query: &Query,
     stop: &AtomicBool,
     limit: Duration,
     read: impl FnOnce(&Connection, &str) -> Result<T>,
 ) -> Result<(T, Vec<String>)> {
-    ensure!(sql.len() <= LONGEST_QUERY, "the query is longer than {LONGEST_QUERY} bytes; shorten it");
     ensure!(!stop.load(Ordering::Relaxed), "the query was stopped");
-    let tokens = tokens::split(sql);
-    ensure!(tokens.first().is_some_and(|first| first.is("select") || first.is("with")), ONLY_SELECT);
-    let translated = dialect::translate(&tokens, tables);
-
     let (sender, reads) = mpsc::channel();
     connection.authorizer(Some(move |context: AuthContext| {
         if let AuthAction::Read { table_name, column_name } = context.action {
@@ -71,9 +98,9 @@ pub fn select<T>(
         }
         authorize(&context.action)
     }))?;
-    let outcome = within_limit(connection, limit, stop, || read(connection, &translated));
-    let result = outcome.map_err(|error| explain(&error, tables, &tokens, limit, stop))?;
-    Ok((result, doubts(tables, &reads.try_iter().collect(), &tokens)))
+    let outcome = within_limit(connection, limit, stop, || read(connection, &tokens::join(&query.tokens)));
+    let result = outcome.map_err(|error| explain(&error, query, limit, stop))?;
+    Ok((result, doubts(query.tables, &reads.try_iter().collect())))
 }
 
 /// Interrupts the statements of `work` once `limit` has passed or `stop` is set.
@@ -101,16 +128,16 @@ fn authorize(action: &AuthAction) -> Authorization {
     }
 }
 
-fn run(connection: &Connection, sql: &str) -> Result<Rows> {
+fn run(connection: &Connection, sql: &str, most_rows: usize) -> Result<Rows> {
     let mut statement = connection.prepare(sql)?;
     if !statement.readonly() {
         bail!(ONLY_SELECT);
     }
     let columns: Vec<String> = statement.column_names().map(as_written).collect();
-    let mut result = Rows { columns, rows: Vec::new(), is_cut: false, doubts: Vec::new() };
+    let mut result = Rows { columns, ..Rows::default() };
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
-        if result.rows.len() == MOST_ROWS {
+        if result.rows.len() == most_rows {
             result.is_cut = true;
             break;
         }
@@ -131,33 +158,17 @@ fn run(connection: &Connection, sql: &str) -> Result<Rows> {
 }
 
 /// `reads` holds the tables and columns that SQLite read for the query.
-fn doubts(tables: &[Table], reads: &HashSet<(String, String)>, tokens: &[tokens::Token]) -> Vec<String> {
+fn doubts(tables: &[Table], reads: &HashSet<(String, String)>) -> Vec<String> {
     let mut doubts = Vec::new();
     for table in tables.iter().filter(|table| reads.iter().any(|(name, _)| *name == table.name)) {
-        let mut found = table.doubts.clone();
-        for column in table.columns.iter().filter(|column| reads.contains(&(table.name.clone(), column.name.clone()))) {
-            found.extend(column.doubts.iter().cloned());
-            if let Some(companion) = &column.numeric_companion
-                && tokens::uses_as_number(tokens, &column.name)
-            {
-                found.push(format!(
-                    "column {} is text, and does not sort or add up as numbers do; use {companion}",
-                    column.name
-                ));
-            }
-        }
-        doubts.extend(found.into_iter().map(|doubt| format!("{}: {doubt}", table.file)));
+        let columns = table.columns.iter().filter(|column| reads.contains(&(table.name.clone(), column.name.clone())));
+        let found = table.doubts.iter().chain(columns.flat_map(|column| &column.doubts));
+        doubts.extend(found.map(|doubt| format!("{}: {doubt}", table.file)));
     }
     doubts
 }
 
-fn explain(
-    error: &anyhow::Error,
-    tables: &[Table],
-    tokens: &[tokens::Token],
-    limit: Duration,
-    stop: &AtomicBool,
-) -> anyhow::Error {
+fn explain(error: &anyhow::Error, query: &Query, limit: Duration, stop: &AtomicBool) -> anyhow::Error {
     let (code, message) = match error.downcast_ref() {
         Some(rusqlite::Error::SqlInputError { error, msg, .. }) => (error.code, msg.clone()),
         Some(rusqlite::Error::SqliteFailure(failure, _)) => (failure.code, error.to_string()),
@@ -170,17 +181,16 @@ fn explain(
             anyhow!("the query ran for more than {} seconds; simplify it, or check its joins", limit.as_secs())
         }
         ErrorCode::AuthorizationForStatementDenied => anyhow!(ONLY_SELECT),
-        ErrorCode::Unknown => anyhow!("{message}. {}", column_list(tables, tokens)),
+        ErrorCode::Unknown => anyhow!("{message}. {}", column_list(query)),
         _ => anyhow!(message),
     }
 }
 
 /// Lists the columns of the tables that the query names, or of all tables if it names none.
-fn column_list(tables: &[Table], tokens: &[tokens::Token]) -> String {
-    let is_named = |table: &Table| tokens.iter().any(|token| token.is_name(&table.name));
-    let names_any = tables.iter().any(is_named);
+fn column_list(query: &Query) -> String {
+    let names_any = query.tables.iter().any(|table| query.names(table));
     let mut lists = Vec::new();
-    for table in tables.iter().filter(|table| !names_any || is_named(table)) {
+    for table in query.tables.iter().filter(|table| !names_any || query.names(table)) {
         let columns: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
         lists.push(format!("Table {} has the columns {}.", table.name, columns.join(", ")));
     }

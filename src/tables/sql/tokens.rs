@@ -1,4 +1,4 @@
-//! Splits a query into tokens, so that it can be examined without touching its strings.
+//! Splits a query into tokens, so that it can be examined and rewritten without touching its strings.
 
 use crate::tables::pattern;
 use regex::Regex;
@@ -6,62 +6,85 @@ use std::sync::LazyLock;
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?s)--[^\n]*|/\*.*?\*/|'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|\[[^\]]*\]|[0-9]+\.[0-9]*|\w+|[<>!=]=|<>|\S"#,
+        r#"(?s)--[^\n]*|/\*.*?\*/|'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|\[[^\]]*\]|[0-9]+\.[0-9]*|\w+|[<>!=]=|<>|->>?|\S"#,
     )
 });
 
 pub struct Token<'a> {
     pub text: &'a str,
+    /// What SQLite gets in its place.
+    pub rewritten: String,
     /// Whether spaces or a comment stand before it.
-    pub follows_space: bool,
+    follows_space: bool,
+    /// How many brackets are around it. A bracket is not inside itself.
+    pub depth: usize,
 }
 
-impl Token<'_> {
+impl<'a> Token<'a> {
     pub fn is(&self, text: &str) -> bool {
         self.text.eq_ignore_ascii_case(text)
     }
 
-    pub fn is_any(&self, texts: &[&str]) -> bool {
-        texts.iter().any(|text| self.is(text))
+    /// `words` are parted by spaces.
+    pub fn is_any(&self, words: &str) -> bool {
+        words.split(' ').any(|word| self.is(word))
     }
 
-    /// Whether it is this name, with or without quotes.
+    /// As a name, without its quotes.
+    pub fn name(&self) -> &'a str {
+        self.text.trim_matches(['"', '`', '[', ']'])
+    }
+
     pub fn is_name(&self, name: &str) -> bool {
-        self.text.trim_matches(['"', '`', '[', ']']).eq_ignore_ascii_case(name)
+        self.name().eq_ignore_ascii_case(name)
     }
 
-    pub fn is_integer(&self) -> bool {
-        self.text.bytes().all(|byte| byte.is_ascii_digit())
+    pub fn is_number(&self) -> bool {
+        self.text.starts_with(|first: char| first.is_ascii_digit())
+    }
+
+    /// The text that it spells, if it is a string.
+    pub fn string(&self) -> Option<String> {
+        Some(self.text.strip_prefix('\'')?.strip_suffix('\'')?.replace("''", "'"))
     }
 }
 
 /// Comments are left out.
 pub fn split(sql: &str) -> Vec<Token<'_>> {
-    let mut tokens = Vec::new();
-    let mut end = 0;
-    for found in TOKEN.find_iter(sql) {
+    let (mut tokens, mut end, mut depth) = (Vec::new(), 0, 0_usize);
+    for found in
+        TOKEN.find_iter(sql).filter(|found| !found.as_str().starts_with("--") && !found.as_str().starts_with("/*"))
+    {
         let text = found.as_str();
-        if !text.starts_with("--") && !text.starts_with("/*") {
-            tokens.push(Token { text, follows_space: found.start() > end });
-            end = found.end();
-        }
+        depth = depth.saturating_sub(usize::from(text == ")"));
+        tokens.push(Token { text, rewritten: text.into(), follows_space: found.start() > end, depth });
+        (end, depth) = (found.end(), depth + usize::from(text == "("));
     }
     tokens
 }
 
-/// Whether the query sorts by the column, compares its size or computes with it.
-pub fn uses_as_number(tokens: &[Token], column: &str) -> bool {
-    (0..tokens.len()).filter(|index| tokens[*index].is_name(column)).any(|index| {
-        let before = match &tokens[..index] {
-            [before @ .., _, dot] if dot.is(".") => before,
-            before => before,
-        };
-        let is_argument = match before {
-            [.., function, bracket] if bracket.is("(") => function.is_any(&["max", "min", "sum", "avg", "median"]),
-            [.., order, by] => order.is("order") && by.is("by"),
-            _ => false,
-        };
-        let operators = ["<", ">", "<=", ">=", "+", "-", "*", "/", "between"];
-        is_argument || tokens.get(index + 1).is_some_and(|next| next.is_any(&operators))
-    })
+pub fn join(tokens: &[Token]) -> String {
+    tokens.iter().flat_map(|token| [if token.follows_space { " " } else { "" }, &token.rewritten]).collect()
+}
+
+/// The keyword of the clause that the token at `index` is in, such as `where` or `order`. Inner brackets don't count.
+pub fn clause(tokens: &[Token], index: usize) -> String {
+    let mut depth = tokens[index].depth;
+    for token in tokens[..index].iter().rev() {
+        depth = depth.min(token.depth);
+        if token.depth == depth && token.is_any("select from where group having order limit") {
+            return token.text.to_lowercase();
+        }
+    }
+    String::new()
+}
+
+/// The items of the list that begins at `start`. It ends with its brackets, or at one of the words `ends`.
+pub fn items(tokens: &[Token], start: usize, ends: &str) -> Vec<std::ops::Range<usize>> {
+    let Some(depth) = tokens.get(start).map(|first| first.depth) else { return Vec::new() };
+    let is_past = |token: &Token| token.depth < depth || token.depth == depth && (token.is(";") || token.is_any(ends));
+    let end = (start..tokens.len()).find(|index| is_past(&tokens[*index])).unwrap_or(tokens.len());
+    let commas = (start..end).filter(|index| tokens[*index].depth == depth && tokens[*index].is(","));
+    let mut first = start;
+    commas.chain([end]).map(|end| std::mem::replace(&mut first, end + 1)..end).filter(|item| !item.is_empty()).collect()
 }

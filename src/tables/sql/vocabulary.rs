@@ -7,16 +7,16 @@ const KEYWORDS: &str = "select distinct from where and or not in is null like be
     with over partition rows preceding following current row regexp glob nulls first last true false";
 const FUNCTIONS: &str = "count sum avg min max median percentile stddev variance corr group_concat abs round floor ceil \
     sqrt power length lower upper trim substr instr replace split_part word_count regexp_extract coalesce nullif date time \
-    datetime strftime julianday unixepoch year quarter month day hour minute second row_number rank dense_rank lag lead";
+    datetime cast strftime julianday unixepoch year quarter month day hour minute second row_number rank dense_rank lag lead";
 /// Any alias can be given and sorted by. Elsewhere a query can only refer to one that is known beforehand.
-const NEW_NAME: &str = "(?:AS|ORDER BY|HAVING) [a-zA-Z_][a-zA-Z0-9_]*";
-const ALIASES: &str = "a b n t t1 t2 total average difference share";
+const NEW_NAME: &str = "(?:AS|ORDER BY|GROUP BY|HAVING) [a-zA-Z_][a-zA-Z0-9_]*|[a-zA-Z]{1,2}[0-9]?";
+const ALIASES: &str = "total average difference share";
 const PUNCTUATION: &str = r"[ \n(),.*+/<>=!|%-]";
 
 /// Matches a query that names only these tables and their columns. A small model otherwise makes columns up.
 pub fn pattern(tables: &[Table]) -> String {
     let mut words: Vec<String> =
-        [KEYWORDS, FUNCTIONS, ALIASES].iter().flat_map(|list| list.split_whitespace()).map(Into::into).collect();
+        [KEYWORDS, ALIASES].iter().flat_map(|list| list.split_whitespace()).map(Into::into).collect();
     for table in tables {
         for name in table.columns.iter().map(|column| &column.name).chain([&table.name]) {
             // The names in an SQLite file are not ours, and may need their quotes.
@@ -25,5 +25,9 @@ pub fn pattern(tables: &[Table]) -> String {
     }
     words.sort();
     words.dedup();
-    format!(r"(?:SELECT|WITH)(?:{PUNCTUATION}+(?:(?i:{})|{NEW_NAME}|[0-9]+|(?:'[^'\n]*')+))+[ )]*;", words.join("|"))
+    let call = format!(r"(?i:{})\(", Vec::from_iter(FUNCTIONS.split_whitespace()).join("|"));
+    let word = format!(r"(?i:{})|{NEW_NAME}|[0-9]+|(?:'[^'\n]*')+", words.join("|"));
+    format!(
+        r"(?:SELECT|WITH)(?:{PUNCTUATION}+(?:{call}{PUNCTUATION}*)*(?:{word}))+(?:{PUNCTUATION}+(?:{call})+\*)?[ )]*;"
+    )
 }

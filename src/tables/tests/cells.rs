@@ -1,4 +1,4 @@
-use super::{answer, csv, doubts, open};
+use super::{answer, csv, doubts, failure, open};
 
 /// A table with the one column `x`, parted by tabs so that the format suggests no decimal mark.
 fn column(values: &[&str]) -> super::Database {
@@ -67,11 +67,41 @@ fn other_columns_and_late_rows_settle_a_spelling() {
 #[test]
 fn codes_stay_text() {
     for values in [["00501", "10001"], ["1.2.10", "1.3.11"], ["192.168.100.200", "10.100.100.100"], ["21-7", "3-10"]] {
-        assert_eq!(
-            answer(&column(&values), "SELECT * FROM t"),
-            format!("1 | a | {}; 2 | a | {}", values[0], values[1])
-        );
+        assert_eq!(answer(&column(&values), "SELECT x FROM t"), values.join("; "));
     }
+    let ids = column(&["1234567890123456789", "1234567890123456788", "1.23457E+18"]);
+    assert_eq!(answer(&ids, "SELECT count(DISTINCT x) FROM t"), "3");
+    assert_eq!(answer(&column(&["08", "09", "10", "17"]), "SELECT count(*) FROM t WHERE x >= 9"), "3");
+}
+
+#[test]
+fn text_is_never_zero_and_never_compared_with_a_number() {
+    for mark in [":", "n.d."] {
+        assert_eq!(answer(&column(&[&[mark; 6][..], &["40.5", "9.5"]].concat()), "SELECT avg(x) FROM t"), "25");
+    }
+    assert_eq!(answer(&column(&["true", "False"]), "SELECT sum(x), sum(x = 'true') FROM t WHERE x"), "1 | 1");
+    for sql in [
+        "SELECT sum(x) FROM t",
+        "SELECT 1 FROM t a WHERE a.x > 3",
+        "SELECT 1 FROM t WHERE NOT x",
+        "SELECT (SELECT x FROM t) - 1",
+    ] {
+        assert!(failure(&column(&["yes", "no"]), sql).contains("column x is text"), "{sql}");
+    }
+    for sql in ["SELECT 1 FROM t WHERE x > '2024-01-15'", "SELECT strftime('%Y', x) FROM t"] {
+        assert!(failure(&column(&["45306", "45310"]), sql).contains("serial dates"), "{sql}");
+    }
+    assert!(failure(&column(&["2024-01-15"]), "SELECT 1 FROM t WHERE x > 2020").contains("holds dates"));
+}
+
+#[test]
+fn a_year_of_two_digits_is_not_far_ahead_and_times_are_ordered_by_the_moment() {
+    let born = column(&["03/25/65"]);
+    assert!(
+        answer(&born, "SELECT x FROM t") == "1965-03-25" && doubts(&born, "SELECT x FROM t").contains("four digits")
+    );
+    let times = column(&["2024-03-09T23:00:00-08:00", "2024-03-10T06:30:00Z"]);
+    assert_eq!(answer(&times, "SELECT row, x FROM t ORDER BY x LIMIT 1"), "2 | 2024-03-09 22:30:00");
 }
 
 #[test]
@@ -86,10 +116,11 @@ fn a_stray_word_neither_wins_nor_counts_as_zero() {
 fn untidy_numbers_can_be_computed_with() {
     assert_eq!(answer(&column(&["12 km", "9 km", "1,200.5 km"]), "SELECT max(x) FROM t"), "1200.5");
     assert_eq!(answer(&column(&["2:31.5", "59.5", "1:00:00"]), "SELECT x_num FROM t"), "151.5; 59.5; 3600");
-    assert!(doubts(&column(&["12 km", "900 m"]), "SELECT sum(x_num) FROM t").contains("mixes units"));
+    assert_eq!(answer(&column(&["12 km", "900 m"]), "SELECT sum(x) FROM t"), "12.9");
+    assert!(doubts(&column(&["12 km", "9 kg"]), "SELECT sum(x) FROM t").contains("not converted"));
 
     let places = column(&["3rd", "11th (q)", "1st", "DNF"]);
     assert_eq!(answer(&places, "SELECT x FROM t ORDER BY x_num DESC LIMIT 1"), "11th (q)");
-    assert!(doubts(&places, "SELECT max(x) FROM t").contains("use x_num"));
+    assert_eq!(answer(&places, "SELECT max(x) FROM t"), "11");
     assert_eq!(doubts(&places, "SELECT row FROM t WHERE x = '1st'"), "");
 }

@@ -41,3 +41,16 @@ fn many_wide_tables_stay_short_and_keep_what_is_asked_about() {
     assert!(description.starts_with("Table station33 ") && description.contains("rainfall INTEGER: 7"));
     assert!(description.len() < 3600, "{description}");
 }
+
+#[test]
+fn tables_join_by_their_values_and_those_between_two_are_shown() {
+    let files: [(&str, &[u8]); 4] = [
+        ("weather.csv", b"id,rain\n1,0\n2,1\n"),
+        ("plays.csv", b"track_id,n\n1,5\n1,6\n2,5\n"),
+        ("tracks.csv", b"id,by\n1,AB\n2,AB\n"),
+        ("artists.csv", b"code,land\nAB,Peru\nCD,Peru\n"),
+    ];
+    let description = try_open(&files).unwrap().describe("Which artist has the most plays?").unwrap();
+    assert!(description.ends_with("Joins: tracks.by = artists.code; plays.track_id = tracks.id"), "{description}");
+    assert!(description.find("Table tracks") < description.find("Table weather"));
+}

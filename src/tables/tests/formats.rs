@@ -24,6 +24,40 @@ fn every_shape_of_json_gives_the_same_table() {
 }
 
 #[test]
+fn a_list_inside_a_record_is_a_table_that_joins_it() {
+    let orders =
+        r#"{"shop": {"orders": [{"id": "a", "items": [{"n": 2}, {"n": 9}]}, {"id": "b", "items": [{"n": 5}]}]}}"#;
+    let database = open("t.json", orders);
+    assert!(database.describe("").unwrap().ends_with("Joins: t_items.t_row = t.row"));
+    assert_eq!(answer(&database, "SELECT id, sum(n) FROM t JOIN t_items ON t_row = t.row GROUP BY 1"), "a | 11; b | 5");
+}
+
+#[test]
+fn a_merged_label_is_in_each_of_its_rows_and_what_a_workbook_hides_is_named() {
+    let (mut book, plain) = (rust_xlsxwriter::Workbook::new(), Default::default());
+    let sheet = book.add_worksheet();
+    sheet.write_row(0, 0, ["Region", "Sales", "Bonus", "Twice"]).unwrap().write_column(1, 1, [10, 20, 30]).unwrap();
+    sheet.merge_range(1, 0, 3, 0, "North", &plain).unwrap().merge_range(1, 2, 3, 2, "", &plain).unwrap();
+    sheet.write(1, 2, 7).unwrap().write_formula(1, 3, "=B2*2").unwrap();
+    book.add_worksheet().set_name("Old").unwrap().set_hidden(true).write_column(0, 0, ["name", "x"]).unwrap();
+    let mut parts = zip::ZipArchive::new(Cursor::new(book.save_to_buffer().unwrap())).unwrap();
+    let mut uncomputed = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for index in 0..parts.len() {
+        let part = parts.by_index(index).unwrap();
+        uncomputed
+            .start_file_from_path(part.enclosed_name().unwrap(), zip::write::SimpleFileOptions::default())
+            .unwrap();
+        uncomputed
+            .write_all(std::io::read_to_string(part).unwrap().replace("</f><v>0</v>", "</f><v/>").as_bytes())
+            .unwrap();
+    }
+    let book = try_open(&[("t.xlsx", uncomputed.finish().unwrap().get_ref())]).unwrap();
+    assert_eq!(answer(&book, "SELECT region, sum(sales), sum(bonus) FROM t GROUP BY 1"), "North | 60 | 7");
+    assert!(doubts(&book, "SELECT twice FROM t").contains("1 formula with no stored value"));
+    assert!(doubts(&book, "SELECT * FROM t_old").contains("hidden"));
+}
+
+#[test]
 fn json_lines_report_what_they_skip() {
     let table = open("t.log", "{\"a\": [1, 2]}\nstarting\n{\"a\": [3]}\n");
     assert_eq!(table.kind(), Kind::Table);
@@ -108,7 +142,7 @@ fn an_sqlite_file_is_read_and_left_as_it_was() {
         let source = Source { name: "shop.db".into(), path: path.clone() };
         let shop = Database::open(&[source], &AtomicBool::new(false)).unwrap();
         assert_eq!(answer(&shop, "SELECT count(*) FROM order_data WHERE item_name = 'lamp'"), "1");
-        assert!(shop.describe("").unwrap().contains("city_id INTEGER (refers to city)"));
+        assert!(shop.describe("").unwrap().contains("Joins: order_data.city_id = city.id"));
         assert!(failure(&shop, "WITH a AS (SELECT 1) DELETE FROM file_0.city").contains("only one SELECT"));
         assert!(files() == before);
     };

@@ -26,10 +26,18 @@ fn every_layout_gives_the_same_table() {
 #[test]
 fn a_total_that_is_left_out_is_reported() {
     let table = csv("city,sales\nOslo,10\nRome,20\nTotal:,30\n");
-    assert!(doubts(&table, "SELECT count(*) FROM t").contains("'Total:', is left out"));
-    assert!(table.describe("").unwrap().contains("'Total:', is left out"));
+    assert!(doubts(&table, "SELECT count(*) FROM t").contains("'Total:' is left out"));
+    assert!(table.describe("").unwrap().contains("'Total:' is left out"));
     assert_eq!(answer(&csv("film,year\nAlien,1979\nTotal Recall,1990\n"), "SELECT count(*) FROM t"), "2");
-    assert!(doubts(&csv("city,sales\nOslo,10\nTotal,10\nRome,20\n"), "SELECT sum(sales) FROM t").contains("total"));
+    for (rows, sum) in [
+        ("North,10\nNorth,20\nNorth Total,30\nSouth,5\nSouth Total,5\nTotal sales,35\nAverage,11.7", "35"),
+        ("Shell,10\nBP,20\nTotal,45", "75"),
+        ("Total,60\nOslo,10\nRome,20\nBern,30", "60"),
+        ("Oslo,10.25\nRome,20\nBern,30\nYhteensä,60.25", "60.25"),
+        ("Oslo,10\nRome,20\nBern,30\nLima,60", "120"),
+    ] {
+        assert_eq!(answer(&csv(&format!("name,sales\n{rows}\n")), "SELECT sum(sales) FROM t"), sum, "{rows}");
+    }
 }
 
 #[test]
@@ -39,6 +47,8 @@ fn a_header_is_told_from_data() {
     assert_eq!(columns("city,2023,2024\nOslo,10,11\nRome,20,21\n"), "city c_2023 c_2024");
     assert_eq!(columns("name,city\nAda,Oslo\nBo,Rome\n"), "name city");
     assert_eq!(columns("name,city\n"), "name city");
+    assert_eq!(columns("id,note\n1,a\n2,b,c\n3,d,e\n4,f,g\n"), "id note column_3");
+    assert_eq!(columns("name,city\nAda,Oslo,NO\nBo,Rome,IT\nCy,Bern,CH\n"), "name city column_3");
     assert_eq!(columns("city,sales,\n,low,high\nOslo,1,2\nRome,3,4\n"), "city sales_low sales_high");
     assert_eq!(
         columns("Order,unitPrice,Unit Price,,销售额,Rate (%),row\n1,2,3,4,5,6,7\n"),

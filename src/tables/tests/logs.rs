@@ -12,7 +12,8 @@ fn a_stack_trace_continues_its_entry() {
     );
     assert_eq!(rows(&log, "SELECT * FROM t").columns, ["line", "time", "level", "ip", "message", "text"]);
     assert_eq!(answer(&log, "SELECT level FROM t"), "INFO; ERROR; NULL; NULL; NULL; WARNING; WARN");
-    assert_eq!(answer(&log, "SELECT line FROM t WHERE level = 'warning'"), "6; 7");
+    let trace = open("t.log", "2024-03-09 14:00:00 Stack trace: a\n2024-03-09 14:00:01 INFO b\n");
+    assert_eq!(answer(&trace, "SELECT level FROM t"), "NULL; INFO");
     assert_eq!(answer(&log, "SELECT ip, message FROM t WHERE line = 2"), "10.0.0.7 | request from 10.0.0.7 failed");
 }
 
@@ -27,10 +28,21 @@ fn times_are_sortable() {
         ("240309 140005 148 INFO up", "2024-03-09 14:00:05"),
         ("20240309-14:0:5:7|up", "2024-03-09 14:00:05.007"),
         ("25/03/2024 14:00:05 up", "2024-03-25 14:00:05"),
+        ("24/03/28 14:10:40 INFO up", "2024-03-28 14:10:40"),
         ("1709992805.100 up", "2024-03-09 14:00:05"),
     ] {
         assert_eq!(answer(&open("t.log", line), "SELECT time, hour(time) FROM t"), format!("{time} | 14"), "{line}");
     }
+}
+
+#[test]
+fn two_logs_are_ordered_by_the_moment_and_their_measures_are_columns() {
+    let a = b"2024-03-09T14:00:00+02:00 a took 90 ms\n2024-03-09T14:00:01+02:00 a took 100ms\n";
+    let logs = super::try_open(&[("a.log", a), ("b.log", b"2024-03-09T13:00:00Z b\n")]).unwrap();
+    assert_eq!(
+        answer(&logs, "SELECT (SELECT max(time) FROM a) < time, (SELECT max(took_ms) FROM a) FROM b"),
+        "1 | 100"
+    );
 }
 
 #[test]

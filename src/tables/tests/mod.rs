@@ -1,5 +1,6 @@
 mod cells;
 mod describe;
+mod exports;
 mod formats;
 mod layout;
 mod logs;
@@ -11,6 +12,10 @@ use std::sync::atomic::AtomicBool;
 
 /// Opens text files, which are removed before any query runs.
 fn try_open(files: &[(&str, &[u8])]) -> anyhow::Result<Database> {
+    load(files, false)
+}
+
+fn load(files: &[(&str, &[u8])], keeps_cells: bool) -> anyhow::Result<Database> {
     let folder = tempfile::tempdir().unwrap();
     let mut sources = Vec::new();
     for (name, content) in files {
@@ -18,7 +23,7 @@ fn try_open(files: &[(&str, &[u8])]) -> anyhow::Result<Database> {
         std::fs::write(&path, content).unwrap();
         sources.push(Source { name: name.to_string(), path });
     }
-    Database::open(&sources, &AtomicBool::new(false))
+    Database::load(&sources, keeps_cells, &AtomicBool::new(false))
 }
 
 fn open(name: &str, content: &str) -> Database {
@@ -31,7 +36,7 @@ fn csv(content: &str) -> Database {
 }
 
 fn rows(database: &Database, sql: &str) -> Rows {
-    database.query(sql, &AtomicBool::new(false)).unwrap()
+    database.query(sql, "", 200, &AtomicBool::new(false)).unwrap()
 }
 
 /// The result's rows on one line, with no header.
@@ -44,7 +49,7 @@ fn doubts(database: &Database, sql: &str) -> String {
 }
 
 fn failure(database: &Database, sql: &str) -> String {
-    database.query(sql, &AtomicBool::new(false)).unwrap_err().to_string()
+    database.query(sql, "", 200, &AtomicBool::new(false)).unwrap_err().to_string()
 }
 
 #[test]

@@ -44,18 +44,29 @@ fn division_keeps_fractions_unless_it_makes_groups() {
     );
     assert_eq!(answer(&table, "SELECT sum(won) / 8 FROM t"), "1.5");
     assert_eq!(answer(&table, "SELECT (year / 10) * 10, count(*) FROM t GROUP BY 1"), "1990 | 2; 2000 | 1");
-    assert_eq!(answer(&table, "SELECT count(*) FROM t GROUP BY year / 10"), "2; 1");
+    assert_eq!(answer(&table, "SELECT won / 2 FROM t GROUP BY name"), "0.5; 1.5; 4");
     assert_eq!(answer(&table, "SELECT won / 2 FROM t ORDER BY won LIMIT 1 OFFSET (SELECT count(*) FROM t) / 2"), "1.5");
     assert_eq!(answer(&table, "SELECT (SELECT won FROM t LIMIT 1) / 2"), "0.5");
 }
 
 #[test]
-fn a_year_that_is_no_column_is_that_of_the_only_date() {
-    let table = csv("day,n\n2020-01-05,1\n2020-02-05,2\n2021-01-05,4\n");
-    let sums = rows(&table, "SELECT year, sum(n) FROM t WHERE month < 3 GROUP BY year");
-    assert_eq!(sums.to_string(), "year | sum(n)\n2020 | 3\n2021 | 4");
-    assert_eq!(answer(&table, "SELECT n + 1 AS year, extract(year FROM day) FROM t ORDER BY year LIMIT 1"), "2 | 2020");
-    assert!(failure(&csv("a,b\n2020-01-05,2021-01-05\n"), "SELECT year FROM t").contains("no such column"));
+fn a_result_that_is_not_to_be_believed_gets_an_objection() {
+    let files = [("sales.csv", &b"city,n\nOslo (NO),1\n,5\n,6\n"[..]), ("returns.csv", b"day\n2024-01-01\n")];
+    let database = super::try_open(&files).unwrap();
+    for (sql, question, objection) in [
+        ("SELECT city, sum(n) FROM sales GROUP BY 1 ORDER BY 2 DESC", "", "have no city"),
+        ("SELECT 100 * sum(n) / count(*) FROM sales", "", "over 100%"),
+        ("SELECT count(*) FROM sales WHERE city = 'Oslo'", "", "there is city = 'Oslo (NO)'"),
+        ("SELECT n FROM sales WHERE city < 'Rome'", "", "by the alphabet"),
+        ("SELECT 62 - 50 FROM sales", "", "typed in"),
+        ("SELECT sum(n) FROM sales", "Sales less returns?", "ignores the table returns"),
+    ] {
+        let found = database.query(sql, question, 9, &AtomicBool::new(false)).unwrap().objections;
+        assert!(found.concat().contains(objection), "{sql}: {found:?}");
+    }
+    let most = "SELECT city, count(*) FROM t GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 1";
+    assert_eq!(rows(&csv("city,n\nOslo,1\nRome,5\n"), most).doubts, ["it is a tie with Rome"]);
+    assert!(rows(&database, "SELECT sum(n) FROM sales WHERE city LIKE 'oslo%'").objections.is_empty());
 }
 
 #[test]
@@ -65,19 +76,18 @@ fn names_that_are_also_words_of_sql_keep_their_meaning() {
 }
 
 #[test]
-fn other_dialects_are_understood() {
+fn the_extra_functions_work() {
     let table = table();
     for (expression, expected) in [
         ("median(won), percentile(won, 0.25), percentile(won, 75)", "3 | 2 | 5.5"),
         ("variance(won), stddev(won), corr(won, -won)", "13 | 3.605551275 | -1"),
-        ("sum(name REGEXP '^[ab]'), sum(name ILIKE 'c%'), sum(name = 'ADA'), sum(active = TRUE)", "2 | 1 | 1 | 2"),
+        ("sum(name REGEXP '^[ab]'), sum(name LIKE 'c%'), sum(name = 'ADA'), sum(active = TRUE)", "2 | 1 | 1 | 2"),
         (
-            "regexp_extract('took 15 ms', '(\\d+) ms'), regexp_substr('a1', '\\d'), regexp_extract(NULL, 'a')",
+            "regexp_extract('took 15 ms', '(\\d+) ms'), regexp_extract('a1', '\\d'), regexp_extract(NULL, 'a')",
             "15 | 1 | NULL",
         ),
-        ("split_part('a-b-c', '-', 2), left('héllo', 2), right('héllo', 9)", "b | hé | héllo"),
-        ("year('2024-03-09'), EXTRACT(MONTH FROM DATE '2024-03-09'), hour('14:05')", "2024 | 3 | 14"),
-        ("CAST('2024-03-09 14:00:00' AS DATE)", "2024-03-09"),
+        ("split_part('a-b-c', '-', 2)", "b"),
+        ("year('2024-03-09'), month('9 March 2024'), hour('14:05')", "2024 | 3 | 14"),
         ("floor(-1.5), ceil(1.2), sqrt(9), power(2, 10)", "-2 | 2 | 3 | 1024"),
     ] {
         assert_eq!(answer(&table, &format!("SELECT {expression} FROM t LIMIT 1")), expected);
@@ -97,7 +107,7 @@ fn a_query_is_bounded() {
             std::thread::sleep(Duration::from_millis(50));
             stop.store(true, Ordering::Relaxed);
         });
-        let error = table.query(&format!("{ENDLESS} SELECT count(*) FROM n"), &stop).unwrap_err();
+        let error = table.query(&format!("{ENDLESS} SELECT count(*) FROM n"), "", 200, &stop).unwrap_err();
         assert_eq!(error.to_string(), "the query was stopped");
     });
     assert_eq!(answer(&table, "SELECT count(*) FROM t"), "3");

@@ -17,12 +17,14 @@ use crate::agent::prompt::{self, paragraphs};
 use crate::agent::run::Run;
 use crate::agent::{aside, steering, step};
 use crate::protocol::{Aside, Form};
+use crate::tables::Kind;
 use crate::tools;
 use anyhow::Result;
 
 const ANSWER_TOKENS: usize = 400;
 const QUESTION: &str =
     "Answer briefly from the text above, in the task's language. If the text does not say, reply: Not found.";
+const DIAGNOSIS: &str = "Answer briefly from the text above, in the task's language. Name the cause exactly, with its file or value, and say what would mend it.";
 const OWN_KNOWLEDGE: &str = "This is from the model's own knowledge, not from a file.";
 /// A message with more words than this that is taken for small talk may still be about the files.
 const GREETING_WORDS: usize = 3;
@@ -36,6 +38,14 @@ pub fn answer(run: &mut Run, request: &Request, evidence: &Evidence, look: Look)
             step::answer_for_model(run, prompt::NOTED, false)?;
             prompt::NOTED.into()
         }
+        Look::Whole
+            if evidence.is_all_data() && evidence.tables.as_ref().is_some_and(|own| own.kind == Kind::Table) =>
+        {
+            return Ok(Outcome::NeedsMore(Action::Report));
+        }
+        Look::Nowhere if stems(&request.text).len() > GREETING_WORDS && evidence.is_all_data() => {
+            return Ok(Outcome::NeedsMore(Action::Query));
+        }
         Look::Nowhere if stems(&request.text).len() > GREETING_WORDS => {
             return Ok(Outcome::NeedsMore(Action::Answer(Look::Knowledge)));
         }
@@ -46,7 +56,7 @@ pub fn answer(run: &mut Run, request: &Request, evidence: &Evidence, look: Look)
         Look::Whole => digest::summarise(run, request, &evidence.sources)?,
         Look::Diff => digest::from_diff(run, request)?,
         Look::Outline => overview(run, request, evidence)?,
-        Look::Search | Look::Further | Look::Knowledge | Look::History | Look::PastRuns => {
+        Look::Search | Look::Further | Look::Knowledge | Look::History | Look::PastRuns | Look::Logs => {
             return from_evidence(run, request, evidence, look);
         }
     };
@@ -70,7 +80,8 @@ fn from_knowledge(run: &mut Run, request: &Request) -> Result<String> {
 
 fn from_evidence(run: &mut Run, request: &Request, evidence: &Evidence, look: Look) -> Result<Outcome> {
     let form = Form::Pattern(r"Answer: (?s:.+)|Not found\.".into());
-    let (mut question, mut unproved) = (QUESTION.to_owned(), String::new());
+    let asked = if look == Look::Logs { DIAGNOSIS } else { QUESTION };
+    let (mut question, mut unproved) = (asked.to_owned(), String::new());
     // The second try is a fork of the first, and so costs little more than its answer.
     for _ in 0..if evidence.passages.is_empty() { 0 } else { 2 } {
         let reply = aside::ask(run, evidence.question(run, request, &question, form.clone(), ANSWER_TOKENS))?;
@@ -82,7 +93,7 @@ fn from_evidence(run: &mut Run, request: &Request, evidence: &Evidence, look: Lo
                 return Ok(Outcome::Done(answer.into()));
             }
             Err(fault) => {
-                question = format!("{QUESTION} {fault}");
+                question = format!("{asked} {fault}");
                 unproved = format!("The model's answer, which no line bears out: {}", aside::quoted(answer));
             }
         }
@@ -91,7 +102,7 @@ fn from_evidence(run: &mut Run, request: &Request, evidence: &Evidence, look: Lo
     let has_no_files = evidence.passages.is_empty() && run.environment().workspace.files().is_empty();
     Ok(match look {
         Look::Search if has_no_files => Outcome::Done(from_knowledge(run, request)?),
-        Look::History | Look::PastRuns => Outcome::NeedsMore(Action::Answer(Look::Search)),
+        Look::History | Look::PastRuns | Look::Logs => Outcome::NeedsMore(Action::Answer(Look::Search)),
         Look::Search | Look::Knowledge if !is_all_shown && evidence.failure.is_none() => {
             Outcome::NeedsMore(Action::Answer(Look::Further))
         }

@@ -29,6 +29,10 @@ pub struct Tables {
     pub paths: Vec<String>,
     pub kind: Kind,
     pub description: String,
+    /// Only the names of the tables and their columns.
+    pub outline: String,
+    /// Whether the task may as well be about the documents beside them.
+    pub are_optional: bool,
     /// A regular expression for the queries that use only their columns.
     pub query_pattern: String,
 }
@@ -54,7 +58,8 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn render(&self) -> String {
-        let tables = self.tables.as_ref().map(|tables| tables.description.clone()).unwrap_or_default();
+        let shown = |tables: &Tables| if tables.are_optional { &tables.outline } else { &tables.description }.clone();
+        let tables = self.tables.as_ref().map(shown).unwrap_or_default();
         paragraphs([self.listing.clone(), tables, Passage::render_all(&self.passages).trim_end().into()])
     }
 
@@ -78,7 +83,9 @@ impl Evidence {
 
     /// Whether the task is about tables or long logs, and nothing else.
     pub fn is_all_data(&self) -> bool {
-        self.tables.as_ref().is_some_and(|tables| self.sources.iter().all(|source| tables.paths.contains(source)))
+        self.tables.as_ref().is_some_and(|tables| {
+            !tables.are_optional && self.sources.iter().all(|source| tables.paths.contains(source))
+        })
     }
 
     /// Whether most of a passage has been shown.

@@ -4,6 +4,7 @@ mod code;
 mod evidence;
 mod failure;
 mod git;
+mod logs;
 mod named;
 mod project;
 mod search;
@@ -12,6 +13,7 @@ mod tables;
 pub use code::after_change;
 pub use evidence::{Evidence, Place, Tables};
 pub use git::diff;
+pub use logs::logs;
 pub use project::opening_of_a_sibling;
 pub use search::bears_on;
 
@@ -70,6 +72,7 @@ pub fn for_action(run: &mut Run, request: &Request, evidence: &mut Evidence, act
         _ if evidence.failure.is_some() => Ok(()),
         Action::Answer(Look::Search | Look::Knowledge) => search::add(run, request, evidence),
         Action::Answer(Look::Further) => search::add_further(run, request, evidence),
+        Action::Answer(Look::Logs) => logs::add(run, evidence),
         Action::Answer(Look::Outline) => project::add_outline(run, evidence),
         Action::Answer(Look::History) => git::add_history(run, request, evidence),
         Action::Answer(Look::PastRuns) => search::add_past_runs(run, request, evidence),
@@ -84,7 +87,7 @@ pub fn for_action(run: &mut Run, request: &Request, evidence: &mut Evidence, act
             Ok(())
         }
         Action::Run | Action::Script => project::add_for_script(run, request, evidence),
-        Action::Answer(_) | Action::Rename | Action::Move | Action::Copy | Action::Delete => Ok(()),
+        _ => Ok(()),
     }
 }
 

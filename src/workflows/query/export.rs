@@ -1,17 +1,18 @@
 //! Makes files from tables and logs with SQL, so that no row passes through the model.
 
+use super::steps::Order;
 use crate::agent::run::Run;
 use crate::files::{self, ScratchFolder};
 use crate::protocol::Form;
 use crate::stage::{New, Stage};
-use crate::tables::{self, Database, Exported, Source};
+use crate::tables::{self, Database, Exported};
 use crate::tools::Original;
 use crate::units::{count, first_lines};
 use crate::workflows::attempt::{self, Choice, Fault, Job, Verdict};
 use crate::workflows::gather::{Evidence, Tables};
 use crate::workflows::outcome::{Action, Outcome};
 use crate::workflows::proposal::Proposal;
-use crate::workflows::reading::unchanged;
+use crate::workflows::reading::{self, unchanged};
 use crate::workflows::request::Request;
 use crate::workflows::targets::Targets;
 use anyhow::Result;
@@ -46,7 +47,9 @@ impl Job for Export<'_> {
     }
 
     fn sample(&mut self, run: &mut Run, round: usize, faults: &[Fault]) -> Result<Option<Vec<String>>> {
-        super::sample(run, self.request, self.tables, Some(&self.output), round, faults)
+        let purpose = Some(format!("Give the rows of {}.", self.output));
+        let order = Order { request: self.request, tables: self.tables, purpose, may_reason: true };
+        Ok(order.sample(run, round, faults)?.map(|all| all.iter().map(ToString::to_string).collect()))
     }
 
     fn run(&mut self, run: &mut Run, query: &String) -> Result<Verdict<Written>> {
@@ -68,7 +71,7 @@ impl Job for Export<'_> {
         let is_ordered =
             [one, other].iter().all(|own| own.query.contains("ORDER BY")) || self.tables.paths.contains(&self.output);
         one.exported.fingerprint == other.exported.fingerprint
-            && (!is_ordered || one.exported.ordered_fingerprint == other.exported.ordered_fingerprint)
+            && (!is_ordered || one.exported.columns == other.exported.columns)
     }
 
     fn show(&self, written: &Written) -> String {
@@ -98,8 +101,7 @@ pub fn to_files(run: &mut Run, request: &Request, evidence: &Evidence) -> Result
     }
     let is_data = |tables: &&Tables| tables.paths.iter().all(|path| tables::kind(path.as_ref()).is_some());
     let Some(tables) = evidence.tables.as_ref().filter(is_data) else { return needs_script };
-    let source = |name: &String| Ok(Source { name: name.clone(), path: run.environment().workspace.resolve(name)? });
-    let database = Database::open_to_export(&tables.paths.iter().map(source).collect::<Result<Vec<_>>>()?, run.stop)?;
+    let database = Database::open_to_export(&reading::sources(run, &tables.paths), run.stop)?;
     let mut export = Export {
         request,
         tables,
@@ -108,9 +110,10 @@ pub fn to_files(run: &mut Run, request: &Request, evidence: &Evidence) -> Result
         written: 0,
         output: String::new(),
     };
-    let proposal = match &tables.paths[..] {
-        [path] if outputs.is_empty() && targets.has(path) && tables::is_delimited(path.as_ref()) => {
-            export.in_place(run, path)?
+    let changed = Vec::from_iter(tables.paths.iter().filter(|path| tables.paths.len() == 1 || targets.has(path)));
+    let proposal = match &changed[..] {
+        [_, ..] if outputs.is_empty() && changed.iter().all(|path| tables::is_delimited(path.as_ref())) => {
+            export.in_place(run, &changed)?
         }
         _ if outputs.is_empty() || !outputs.iter().all(|name| tables::can_export(name.as_ref())) => None,
         _ => export.new_files(run, &outputs)?,
@@ -138,7 +141,7 @@ impl Export<'_> {
                     ["one object", "a list"],
                 )?
             {
-                std::fs::write(&winner.file, format!("{object:#}\n"))?;
+                std::fs::write(&winner.file, object + "\n")?;
             }
             proposal.report.extend(winner.report(output));
             proposal.stage.replace(&run.environment().workspace.resolve(output)?, New::CopyOf(winner.file));
@@ -146,32 +149,46 @@ impl Export<'_> {
         Ok(Some(proposal))
     }
 
-    /// Sorts, filters or widens a table in its own file. `None` if the task asks for something else, or if writing the rows
-    /// out again would respell a cell, or lose a title or a row of totals.
-    fn in_place(&mut self, run: &mut Run, path: &str) -> Result<Option<Proposal>> {
-        let [sorts, removes, widens, ..] = TABLE_JOBS;
+    /// Changes all rows of all these tables in their own files. `None` if that can't be done for one of them.
+    fn in_place(&mut self, run: &mut Run, paths: &[&String]) -> Result<Option<Proposal>> {
         let job = self.request.detail(run, "What does it do to the table?", Form::choice("It", &TABLE_JOBS))?;
-        let original =
-            Original::of(run.environment(), path).ok().filter(|_| [sorts, removes, widens].contains(&job.as_str()));
-        let Some(original) = original else { return Ok(None) };
+        let mut proposal = Proposal::new(unchanged(run));
+        for path in paths {
+            let Ok(original) = Original::of(run.environment(), path) else { return Ok(None) };
+            let Some(written) = self.replacement(run, path, &original, &job)? else { return Ok(None) };
+            if original.write(&mut proposal.stage, files::read_text(&written.file)?.replace("\r\n", "\n")).is_err() {
+                return Ok(None);
+            }
+            proposal.report.extend(written.report(path));
+        }
+        Ok(Some(proposal))
+    }
+
+    /// `None` if no query does that kind of `job`, or if writing the rows out again would lose a title or a row of totals.
+    fn replacement(&mut self, run: &mut Run, path: &str, original: &Original, job: &str) -> Result<Option<Written>> {
+        let [sorts, removes, widens, changes, _] = TABLE_JOBS;
         self.output = path.into();
-        let all_rows = format!("SELECT * FROM {}", self.database.first_table().unwrap_or_default());
+        let all_rows = format!("SELECT * FROM {}", self.database.table_of(path).unwrap_or_default());
         let Verdict::Sound(whole) = self.run(run, &all_rows)? else { return Ok(None) };
-        // In a TSV file a quotation mark is often a part of its cell.
-        let plain = |text: &str| {
-            text.trim_end_matches('\n').replace('"', if path.to_lowercase().ends_with(".csv") { "" } else { "\"" })
-        };
-        if plain(&files::read_text(&whole.file)?) != plain(original.text.as_deref().unwrap_or_default()) {
+        let is_whole = files::read_text(&whole.file)?.trim_end().lines().eq(original
+            .text
+            .as_deref()
+            .unwrap_or_default()
+            .trim_end()
+            .lines());
+        if !is_whole || ![sorts, removes, widens, changes].contains(&job) {
             return Ok(None);
         }
         let Choice::Made(winner) = attempt::attempt(run, self)? else { return Ok(None) };
         let (new, old) = (&winner.exported, &whole.exported);
-        let does_the_job = new.added_columns.is_some_and(|added| (added > 0) == (job == widens))
-            && if job == removes { new.rows < old.rows } else { new.rows == old.rows }
-            && (job != sorts || new.fingerprint == old.fingerprint)
-            && new.ordered_fingerprint != old.ordered_fingerprint;
-        let mut proposal = Proposal { report: winner.report(path), ..Proposal::new(unchanged(run)) };
-        let is_staged = does_the_job && original.write(&mut proposal.stage, files::read_text(&winner.file)?).is_ok();
-        Ok(is_staged.then_some(proposal))
+        let kept_columns = new.columns.iter().zip(&old.columns).filter(|(new, old)| new == old).count();
+        let does_the_job = match job {
+            job if job == widens => new.header.len() > old.header.len() && kept_columns == old.header.len(),
+            _ if new.header != old.header || new.columns == old.columns => false,
+            job if job == sorts => new.fingerprint == old.fingerprint,
+            job if job == removes => new.rows < old.rows && new.computed == 0,
+            _ => new.rows == old.rows && new.computed > 0 && (kept_columns > 0 || old.header.len() == 1),
+        };
+        Ok(does_the_job.then_some(winner))
     }
 }

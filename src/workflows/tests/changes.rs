@@ -358,7 +358,7 @@ fn a_change_in_many_places_shows_progress_and_leaves_what_breaks_the_tests() {
     let test = "import unittest, a, b\nclass T(unittest.TestCase):\n    def test(self):\n        assert a.x and b.x\n";
     let files = [("a.py", "x = 1 != None\ny = 2 != None\n"), ("b.py", "x = 3 != None\n"), ("test_a.py", test)];
     let replies = [&["y = 2 != None"; 5][..], &["x = True is not None", "x = None"]].concat();
-    let mut rig = Rig::changing("sweep", &files)
+    let mut rig = Rig::changing("edit many lines", &files)
         .answering("regular expression", &["!= None"])
         .writing(CHANGE, "python", &replies);
     let ending = rig.run("Compare with None by is, everywhere.");
@@ -375,7 +375,7 @@ fn a_change_in_many_places_reaches_every_language_and_lists_the_other_files() {
         ("c.vue", "old(3)\n"),
         ("d.md", "old(4)\n"),
     ];
-    let rig = Rig::changing("sweep", &files).answering("regular expression", &[r"old\("]);
+    let rig = Rig::changing("edit many lines", &files).answering("regular expression", &[r"old\("]);
     let mut rig = rig.writing(CHANGE, "", &["int a = fresh(1);", "var b = fresh(2)", "fresh(3)"]);
     rig.agent.bench.policy.allow = Allow::Edit;
     rig.run("Call fresh for old everywhere.").assert_says("Left as it was: d.md.\n\nChanged a.cpp, b.go, c.vue.");
@@ -402,7 +402,8 @@ fn a_file_is_emptied_only_if_that_was_asked_for() {
 
 #[test]
 fn a_change_in_many_places_that_finds_none_may_be_a_plain_replacement() {
-    let rig = Rig::changing("sweep", &[("a.txt", "Acme sells.\n")]).answering("regular expression", &["Acme -> Zed"]);
+    let rig = Rig::changing("edit many lines", &[("a.txt", "Acme sells.\n")])
+        .answering("regular expression", &["Acme -> Zed"]);
     let mut rig = rig.answering("new name", &["Old: Acme\nNew: Zed"]);
     rig.run("Replace Acme with Zed everywhere.").assert_says("Replaced Acme by Zed");
     assert_eq!(rig.scratch.read("a.txt"), "Zed sells.\n");

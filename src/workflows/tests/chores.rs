@@ -17,11 +17,11 @@ fn rows_are_copied_by_a_query_as_they_are_written_and_stay_text() {
     assert_eq!(rig.scratch.read("cash.csv"), "Paid By;Fare;Note\ncash;1,50;'=1+1\ncash;007,25;-5\n");
     rig.run("Sum rides.csv into sums.json.").assert_says("Created sums.json.");
     let written: Value = serde_json::from_str(&rig.scratch.read("sums.json")).unwrap();
-    assert_eq!(written[0], json!({"Paid By": "card", "total": 2.0}));
+    assert_eq!(written[0], json!({"Paid By": "card", "total": 2}));
     rig.run("Convert rides.csv to all.xlsx.").assert_says("all.xlsx has 3 rows");
     let workbook = rig.scratch.path("all.xlsx");
     let lines = crate::documents::lines(&workbook, &std::fs::read(&workbook).unwrap()).unwrap();
-    assert!(!crate::tables::has_formulas(&workbook) && lines.iter().any(|line| line.text.contains("=1+1")));
+    assert!(!crate::stage::formulas::has_formulas(&workbook) && lines.iter().any(|line| line.text.contains("=1+1")));
 }
 
 /// A table that is too long to be retyped.

@@ -6,6 +6,7 @@ mod changes;
 mod chores;
 mod commands;
 mod context;
+mod desk;
 mod guards;
 mod languages;
 mod memory;

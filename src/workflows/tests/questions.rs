@@ -149,8 +149,8 @@ fn a_name_that_the_code_itself_uses_is_no_missing_file() {
 }
 
 #[test]
-fn a_model_that_can_reason_settles_any_dissent() {
-    let mut rig = Rig::asked("query", &[SALES]).answering("table_query", &[ALL, ALL, ALL, BERN, BERN]);
+fn a_model_that_can_reason_settles_a_split_vote() {
+    let mut rig = Rig::asked("query", &[SALES]).answering("table_query", &[ALL, ALL, "SELECT 1;", BERN, BERN]);
     rig.agent.session.can_reason = true;
     assert!(rig.run("How much was sold in Bern?").answer.contains(BERN));
 }

@@ -37,8 +37,23 @@ pub fn write(run: &mut Run, request: &Request, evidence: &mut Evidence, action: 
     let from_data = evidence.tables.as_ref().is_some_and(|tables| {
         tables.paths.iter().any(is_long_data) || files.iter().any(|path| is_table(path) && !tables.paths.contains(path))
     });
+    // The model sees only a part of a long table, and would change only that.
+    let is_long_table = |path: &String| is_table(path) && is_long_data(path) && !path.ends_with(".json");
+    let has_only_tables =
+        files.is_empty() && evidence.places.first().is_some_and(|place| is_long_table(&place.source.path));
+    let from_data = from_data && (evidence.is_all_data() || !files.is_empty())
+        || has_only_tables
+        || files.iter().any(is_long_table);
     if from_data && evidence.failure.is_none() && !files.iter().any(languages::is_code) {
         return Ok(Outcome::NeedsMore(Action::Query));
+    }
+    evidence.places.retain(|place| !is_long_table(&place.source.path) || files.contains(&place.source.path));
+    let is_new_table = |path: &String| is_table(path) && !reading::path_of(run, path).exists();
+    if files.iter().any(is_new_table)
+        && reading::documents(run, request).len() > 1
+        && request.is(run, "Does it take the table's rows from documents?", ["from documents", "from elsewhere"])?
+    {
+        return Ok(Outcome::NeedsMore(Action::Extract));
     }
     let is_fault = action == Action::Fix || evidence.failure.is_some();
     let adds = !is_fault && plan::adds(run, request, evidence, &files)?;

@@ -1,4 +1,4 @@
-//! Walks the XML of a Word file, passing over what a reader doesn't see.
+//! Walks the XML of an Office file, passing over what a reader doesn't see.
 
 use super::guard::unreadable;
 use anyhow::Result;
@@ -8,7 +8,7 @@ use quick_xml::events::{BytesStart, Event};
 
 /// Elements that hold tracked deletions, earlier formatting, tab stops, and the second copy of a text box that is
 /// kept for old programs.
-const UNSEEN: [&str; 5] = ["del", "moveFrom", "pPrChange", "tabs", "Fallback"];
+const UNSEEN: [&str; 6] = ["del", "moveFrom", "pPrChange", "rPrChange", "tabs", "Fallback"];
 
 /// Elements go by their names without a namespace prefix.
 pub enum Node<'a> {
