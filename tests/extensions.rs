@@ -183,7 +183,17 @@ fn a_sub_agent_has_a_fresh_context_its_role_s_tools_and_the_parent_s_budget_and_
     let [inner, outer] = [1, 3].map(|index| script.request(index));
     assert_eq!(
         offered(&inner),
-        ["read_file", "find_files", "grep", "search_passages", "query_tables", "list_dir", "show_outline", "read_git"]
+        [
+            "read_file",
+            "find_files",
+            "grep",
+            "search_passages",
+            "query_tables",
+            "compare_files",
+            "list_dir",
+            "show_outline",
+            "read_git"
+        ]
     );
     assert!(
         !inner["messages"].to_string().contains("Go.")

@@ -111,7 +111,7 @@ fn names_from_elsewhere_are_obeyed_or_the_right_ones_are_given() {
     ];
     assert_eq!(output.results(), expected);
     let note = &output.texts("note", "text")[0];
-    assert!(note.starts_with("There is no tool bash") && note.contains("edit_file, shell"), "{note}");
+    assert!(note.starts_with("There is no tool bash") && note.contains("write_file, edit_file"), "{note}");
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn the_model_is_told_where_it_is_and_gets_few_tools_until_it_has_to_do_without_t
         task.contains(place.path("").to_str().unwrap().trim_end_matches('/')) && task.contains("`make test`"),
         "{task}"
     );
-    assert!(names(&first).len() <= 14 && !names(&first).concat().contains("move_file"), "{:?}", names(&first));
+    assert!(names(&first).len() <= 16 && !names(&first).concat().contains("move_file"), "{:?}", names(&first));
     assert!(output.results()[0].contains("move_file(") && names(&second).concat().contains("move_file"));
 }
 

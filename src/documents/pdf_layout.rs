@@ -1,7 +1,7 @@
 //! Makes lines of the glyphs on a page. Columns of prose follow one another, and a table's cells keep their places.
 
 use hayro_interpret::kurbo::{Point, Vec2};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
@@ -11,6 +11,8 @@ const CELL_GAP: f64 = 0.9;
 /// The fewest characters in a line of prose, and the fewest such lines in a column.
 const PROSE_CHARACTERS: usize = 28;
 const PROSE_LINES: usize = 5;
+/// The height of the strips in which a glyph is looked for again, in points.
+const BAND: f64 = 2.0;
 const WIDEST_LINE: f64 = 250.0;
 
 pub struct Glyph {
@@ -34,7 +36,15 @@ struct Span {
 
 pub fn lines(glyphs: Vec<Glyph>) -> Vec<String> {
     let mut by_direction: BTreeMap<i32, Vec<Span>> = BTreeMap::new();
+    let mut drawn: HashMap<(String, i64), Vec<Point>> = HashMap::new();
     for Glyph { text, origin, along, width, size } in glyphs {
+        // Bold is often faked by drawing a glyph again, a little to the side.
+        let band = (origin.y / BAND) as i64;
+        let mut near = (-1..=1).filter_map(|step| drawn.get(&(text.clone(), band.saturating_add(step)))).flatten();
+        if near.any(|other| other.distance(origin) < (0.1 * size).min(0.5 * width)) {
+            continue;
+        }
+        drawn.entry((text.clone(), band)).or_default().push(origin);
         let degrees = (along.atan2().to_degrees() / 15.0).round() as i32 * 15;
         let (sine, cosine) = f64::from(degrees).to_radians().sin_cos();
         let (left, baseline) = (origin.x * cosine + origin.y * sine, origin.y * cosine - origin.x * sine);
@@ -55,14 +65,6 @@ fn add(spans: &mut Vec<Span>, next: Span) {
     let Some(last) = spans.last_mut() else { return spans.push(next) };
     let size = last.size.max(next.size);
     let (gap, rise) = ((next.left - last.right) / size, (last.baseline - next.baseline) / size);
-    // Bold is often faked by drawing twice.
-    if last.text.ends_with(&next.text)
-        && (last.right - next.right).abs() < 0.08 * next.size
-        && rise.abs() < 0.1
-        && gap < 0.0
-    {
-        return;
-    }
     if rise.abs() > 0.55 || !(-0.8..CELL_GAP).contains(&gap) {
         return spans.push(next);
     }

@@ -156,6 +156,8 @@ fn a_figure_stands_in_its_column_and_apart_from_its_note() {
         let lines = statement(left);
         assert_eq!(lines[0].find(title), lines[1].find("75.00"), "{lines:#?}");
     }
+    let bold = "(2,00) Tj 10.2 0 Td (007,3) Tj -10.2 0 Td (2,) Tj";
+    assert_eq!(read("a.pdf", &pdf(&[&showing(bold)])), ["page 1: 2,007,3"]);
     assert_eq!(read("a.pdf", &pdf(&[&showing("($250) Tj /F 7 Tf 5 Ts (12) Tj")])), ["page 1: $250^12"]);
 }
 

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 /// SQLite allows 2,000 columns, and each of a file's columns may get a companion.
 pub const MOST_COLUMNS: usize = 900;
 const SETTINGS: &str =
-    "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA temp_store = FILE; PRAGMA cache_size = -64000;";
+    "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA temp_store = FILE; PRAGMA cache_size = -48000;";
 
 /// Is called with each row's cells.
 pub type Visit<'a> = &'a mut dyn FnMut(&[Cell]) -> Result<()>;

@@ -111,7 +111,9 @@ pub fn offset(zone: &str) -> Option<i32> {
 
 /// Reads a date with a year, a month and a day, and perhaps a time and a note in parentheses.
 pub fn parse(text: &str) -> Option<Date<'_>> {
-    if !(6..=LONGEST).contains(&text.len()) || !text.bytes().any(|byte| byte.is_ascii_digit()) {
+    if let Some(day) = iso_day(text) {
+        return Some(Date { day, time: Time::default(), evidence: Evidence::None });
+    } else if !(6..=LONGEST).contains(&text.len()) || !text.bytes().any(|byte| byte.is_ascii_digit()) {
         return None;
     }
     let text = without_footnotes(text).split('(').next()?.trim_end();
@@ -124,6 +126,12 @@ pub fn parse(text: &str) -> Option<Date<'_>> {
     };
     let (day, evidence) = numeric_day(day_text).or_else(|| Some((named_day(day_text)?, Evidence::None)))?;
     Some(Date { day, time, evidence })
+}
+
+/// Reads the spelling that large files have, and faster than `parse` would.
+pub fn iso_day(text: &str) -> Option<civil::Date> {
+    let [_, _, _, _, b'-', _, _, b'-', _, _] = text.as_bytes() else { return None };
+    civil::Date::new(text[..4].parse().ok()?, text[5..7].parse().ok()?, text[8..].parse().ok()?).ok()
 }
 
 /// The number of the month that `word` names.

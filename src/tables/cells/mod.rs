@@ -94,7 +94,8 @@ impl Convention {
 /// Whether the text stands for no value, in a column of numbers or dates.
 pub fn is_missing(text: &str) -> bool {
     static WORDS: LazyLock<Vec<&str>> = LazyLock::new(|| MISSING.split_whitespace().collect());
-    !text.contains(char::is_alphanumeric) || WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+    let is_word = || WORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
+    !text.starts_with(char::is_numeric) && (!text.contains(char::is_alphanumeric) || is_word())
 }
 
 /// Makes text that looks the same compare as equal.

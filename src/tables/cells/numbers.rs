@@ -101,7 +101,9 @@ impl Number<'_> {
 
 /// Reads a cell that is a number and nothing else, apart from a sign, a currency, a percent sign and footnote marks.
 pub fn tidy(text: &str) -> Option<Number<'_>> {
-    if let Some(evidence) = evidence(text) {
+    if dates::iso_day(text).is_some() {
+        return None;
+    } else if let Some(evidence) = evidence(text) {
         return Some(Number { digits: text, is_negative: false, evidence, unit: "" });
     }
     if !text.bytes().any(|byte| byte.is_ascii_digit()) || is_phone_number(text) {
@@ -162,7 +164,8 @@ fn evidence(text: &str) -> Option<Evidence> {
     if !matches!(text.as_bytes().first()?, b'0'..=b'9' | b'.' | b',') {
         return None;
     }
-    if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
+    if let Some(place) = text.bytes().position(|byte| byte == b'e' || byte == b'E') {
+        let (mantissa, exponent) = (&text[..place], &text[place + 1..]);
         let exponent = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
         if !is_digits(exponent) || exponent.len() > 3 || mantissa.contains(['e', 'E']) {
             return None;
@@ -172,7 +175,9 @@ fn evidence(text: &str) -> Option<Evidence> {
             other => Some(other),
         };
     }
-    let Some(place) = text.rfind(['.', ',']) else { return is_grouped(text).then_some(Evidence::None) };
+    let Some(place) = text.bytes().rposition(|byte| byte == b'.' || byte == b',') else {
+        return is_grouped(text).then_some(Evidence::None);
+    };
     let letter = char::from(text.as_bytes()[place]);
     let (whole, fraction) = (&text[..place], &text[place + 1..]);
     let mark = Mark::of(letter);

@@ -40,6 +40,7 @@ impl Plan {
                 })
             }
             Type::Truth => truth(text).map(|truth| Value::Integer(truth.into())),
+            Type::Date if !self.has_time && dates::iso_day(text).is_some() => Some(Value::Text(text.into())),
             Type::Date => {
                 dates::parse(&narrowed(text)).map(|date| Value::Text(date.iso(self.order, self.has_time, self.zone)))
             }

@@ -15,6 +15,8 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
 });
 const STATISTICS: [&str; 8] = ["average", "avg", "mean", "median", "min", "max", "count", "平均"];
 const MOST_SUSPECTS: usize = 20;
+/// After this many rows, a column that has had no figure is passed over, and so is a label beside figures that don't add up.
+const EARLY_ROWS: usize = 2000;
 
 /// A cell's number with a decimal point and with a decimal comma, since it is not yet known which the file has.
 type Figure = [f64; 2];
@@ -69,6 +71,7 @@ struct Candidate {
     /// Zero where a cell has no number.
     figures: Vec<Figure>,
     words: usize,
+    has_gap: bool,
     is_labelled: bool,
 }
 
@@ -79,8 +82,7 @@ impl Candidate {
 
     /// Whether it looks like a total, as the row of a film called Total Recall does not.
     fn stands_out(&self) -> bool {
-        self.is_labelled
-            && (self.words == 1 && !self.label.contains(' ') || self.count() + self.words < self.figures.len())
+        self.is_labelled && (self.words == 1 && !self.label.contains(' ') || self.has_gap)
     }
 
     fn is_total(&self, fit: Fit) -> bool {
@@ -102,19 +104,26 @@ pub struct Totals {
 impl Totals {
     /// Says whether the row sums up rows above it.
     pub fn add(&mut self, index: usize, cells: &[Cell]) -> bool {
-        let row = &mut self.latest;
-        let repeats_label = !row.label.is_empty() && first_cell(cells).contains(&row.label);
-        (row.index, row.words, row.is_labelled) = (index, 0, false);
+        let (row, is_early) = (&mut self.latest, self.whole.rows < EARLY_ROWS);
+        let repeats_label = self.section.rows == 1 && !row.label.is_empty() && first_cell(cells).contains(&row.label);
+        (row.index, row.has_gap) = (index, cells.iter().any(|cell| cell.text.is_empty()));
         first_cell(cells).clone_into(&mut row.label);
         row.figures.clear();
-        for cell in cells {
-            let figure = figure(cell);
-            if figure.is_none() && cell.text.contains(char::is_alphabetic) {
-                row.words += 1;
-                row.is_labelled |= row.words <= 2 && LABEL.is_match(cell.text);
-            }
-            row.figures.push(figure.unwrap_or_default());
+        for (column, cell) in cells.iter().enumerate() {
+            let has_figures = is_early || self.whole.columns.get(column).is_some_and(|sum| sum[0] != 0.0);
+            row.figures.push(if has_figures { figure(cell).unwrap_or_default() } else { [0.0; 2] });
         }
+        let words = || {
+            cells
+                .iter()
+                .zip(&row.figures)
+                .filter(|(cell, figure)| figure[0] == 0.0 && cell.text.contains(char::is_alphabetic))
+        };
+        row.words = words().count();
+        // Looking for a label takes longer than all the rest.
+        row.is_labelled = true;
+        let may_fit = is_early || [&self.section, &self.whole].iter().any(|sums| sums.fit(row, false) > Fit::None);
+        row.is_labelled = may_fit && words().take(2).any(|(cell, _)| LABEL.is_match(cell.text));
         let row = &self.latest;
         let sums_up = |sums: &Sums| {
             let has_enough_rows = sums.rows > 1 || row.is_labelled && (repeats_label || !row.label.contains(' '));

@@ -81,7 +81,7 @@ fn a_source_need_not_be_named_and_a_log_s_counts_can_be_one_json_object() {
     let mut rig = rig.answering("table_query", &["SELECT SUM(price) AS total FROM t;"; 4]);
     rig.run("Write the total to sum.csv.").assert_says("Created sum.csv.");
     assert_eq!(rig.scratch.read("sum.csv"), "total\n120\n");
-    let rig = Rig::asked("query", &[LEVELS]).answering(TARGETS, &["n.json"; 4]);
+    let rig = Rig::asked("count lines", &[LEVELS]).answering(TARGETS, &["n.json"; 4]);
     let rig = rig.answering("log_query", &["SELECT level, COUNT(*) FROM a GROUP BY 1;"; 4]);
     let mut rig = rig.answering("the JSON", &["one object"]);
     rig.run("Count a.log's levels in n.json.").assert_says("Created n.json.");
@@ -93,7 +93,7 @@ const LEVELS: (&str, &str) =
 
 #[test]
 fn a_log_s_lines_are_picked_by_their_level() {
-    let rig = Rig::asked("query", &[LEVELS]).answering(TARGETS, &["e.txt"]);
+    let rig = Rig::asked("count lines", &[LEVELS]).answering(TARGETS, &["e.txt"]);
     let mut rig = rig.answering("log_query", &["SELECT text FROM a WHERE level = 'ERROR';"; 4]);
     rig.run("Copy the errors of a.log to e.txt.").assert_says("e.txt has 1 row");
     assert_eq!(rig.scratch.read("e.txt"), "2024-01-01 10:00:01 ERROR lost\n");

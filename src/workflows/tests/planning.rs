@@ -31,7 +31,7 @@ fn with_plan_first_nothing_can_change_before_approval() {
     approved.run(plan_first("Do it.")).assert_answered("Done.\n\nChanged a.");
     assert_eq!(
         approved.offered(0),
-        "read_file find_files grep search_passages query_tables ask_user plan list_dir show_outline read_git calculate"
+        "read_file find_files grep search_passages query_tables compare_files ask_user plan list_dir show_outline read_git calculate"
     );
     for mut rig in [Rig::new(&[("a", "old")], replies.clone()).attended(&["no"]), Rig::new(&[("a", "old")], replies)] {
         rig.run(plan_first("Do it.")).assert_handed_back("2. Write (after 1)");
