@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use jiff::civil::DateTime;
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 use std::path::Path;
 
 pub const MOST_POINTS: usize = 50_000;
@@ -15,7 +16,9 @@ const SIZE: (u32, u32) = (960, 600);
 const FONT: &str = "sans-serif";
 const LABEL_CHARACTERS: usize = 24;
 /// How many pixels a character of a label takes, roughly.
-const CHARACTER: usize = 8;
+const CHARACTER: usize = 7;
+/// In seconds.
+const YEAR: f64 = 31_556_952.0;
 /// Okabe and Ito's, which the colour-blind can tell apart.
 const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 114, 178),
@@ -39,6 +42,7 @@ enum Axis {
     Numbers,
     /// As seconds since 1970.
     Times,
+    Years,
     /// Each at its index.
     Names(IndexSet<String>),
 }
@@ -65,7 +69,8 @@ impl Chart {
         let axis = if mark != Mark::Bars && !has_text(&0) {
             Axis::Numbers
         } else if mark != Mark::Bars && rows.iter().all(|row| seconds(&row[0]).is_some()) {
-            Axis::Times
+            let times = padded(rows.iter().filter_map(|row| seconds(&row[0])));
+            if times.end - times.start > 6.0 * YEAR { Axis::Years } else { Axis::Times }
         } else {
             Axis::Names(rows.iter().map(|row| row[0].to_string()).collect())
         };
@@ -74,6 +79,7 @@ impl Chart {
             let x = match &axis {
                 Axis::Numbers => row[0].number(),
                 Axis::Times => seconds(&row[0]),
+                Axis::Years => seconds(&row[0]).map(|seconds| 1970.0 + seconds / YEAR),
                 Axis::Names(names) => names.get_index_of(&row[0].to_string()).map(|index| index as f64),
             };
             let mut name = Vec::from_iter(groups.iter().map(|group| row[*group].to_string()));
@@ -138,20 +144,27 @@ impl Chart {
             .margin(20)
             .x_label_area_size(if is_turned { 40 + longest as u32 } else { 55 })
             .y_label_area_size(95)
-            .build_cartesian_2d(widths.clone(), heights)?;
-        let turn = if is_turned { FontTransform::Rotate90 } else { FontTransform::None };
+            .build_cartesian_2d(widths.clone(), heights.clone())?;
         chart
             .configure_mesh()
             .disable_x_mesh()
             .light_line_style(TRANSPARENT)
             .label_style((FONT, 15))
-            .x_label_style((FONT, 15).into_font().transform(turn))
             .x_labels(ticks)
-            .x_label_formatter(&|x| self.name_at(*x, widths.end - widths.start))
+            .x_label_formatter(&|x| if is_turned { String::new() } else { self.name_at(*x, widths.end - widths.start) })
             .y_label_formatter(&|y| Value::Real(*y).to_string())
             .x_desc(label(&self.captions[0]))
             .y_desc(label(&self.captions[1]))
             .draw()?;
+        // The library would centre a turned label on its tick.
+        if let (Axis::Names(names), true) = (&self.axis, is_turned) {
+            let style = TextStyle::from((FONT, 15).into_font().transform(FontTransform::Rotate90))
+                .pos(Pos::new(HPos::Left, VPos::Center));
+            for (index, name) in names.iter().enumerate().step_by(names.len().div_ceil(ticks)) {
+                let (x, y) = chart.backend_coord(&(index as f64, heights.start));
+                area.draw_text(&label(name), &style, (x, y + 10))?;
+            }
+        }
         let width = 0.8 / self.series.len() as f64;
         for (index, ((name, points), colour)) in self.series.iter().zip(COLOURS).enumerate() {
             let left = index as f64 * width - 0.4;
@@ -181,7 +194,7 @@ impl Chart {
     /// The label at `x`, on an axis of that `length`.
     fn name_at(&self, x: f64, length: f64) -> String {
         match &self.axis {
-            Axis::Numbers => Value::Real(x).to_string(),
+            Axis::Numbers | Axis::Years => Value::Real(x).to_string(),
             Axis::Times => {
                 let format = if length > 10.0 * 86_400.0 { "%F" } else { "%m-%d %H:%M" };
                 jiff::Timestamp::from_second(x as i64).map(|time| time.strftime(format).to_string()).unwrap_or_default()

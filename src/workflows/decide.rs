@@ -8,7 +8,7 @@ use crate::agent::aside;
 use crate::agent::citation::figures;
 use crate::agent::run::Run;
 use crate::protocol::Form;
-use crate::{git, languages};
+use crate::{charts, git, languages};
 use anyhow::Result;
 
 /// As the brief spells them.
@@ -53,6 +53,8 @@ pub fn action(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<O
     let in_repository = git::is_repository(run.environment().workspace.root());
     let has_sources = !evidence.sources.is_empty();
     let is_prose = |source: &String| !languages::is_code(source) && reading::kind(run, source).is_none();
+    let wants_picture =
+        evidence.is_all_data() && request.named.new_files().any(|name| charts::is_picture(name.as_ref()));
     let is_possible = |action: Action| match action {
         Action::Answer(Look::Search) | Action::Fix if evidence.failure.is_some() => true,
         _ if evidence.failure.is_some() => false,
@@ -61,6 +63,7 @@ pub fn action(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<O
         Action::Answer(Look::Whole) => has_sources,
         Action::Answer(Look::Hunks) => in_repository || run.input.is_some(),
         Action::Answer(Look::Diff | Look::History) => in_repository && run.input.is_none(),
+        Action::Script | Action::Run | Action::Create if wants_picture => false,
         Action::Answer(Look::Knowledge) if evidence.is_all_data() => false,
         Action::Answer(Look::Logs) => !gather::logs(run, evidence).is_empty(),
         Action::Compare => evidence.sources.len() == 2,

@@ -8,7 +8,8 @@ use anyhow::Result;
 use std::sync::atomic::AtomicBool;
 
 /// The briefs that most tasks need.
-const USUAL: [&str; 8] = ["task", "command", "details", "chat", "keywords", "table_query", "log_query", "results"];
+const USUAL: [&str; 9] =
+    ["task", "command", "details", "chat", "keywords", "table_query", "log_query", "results", "explain"];
 /// What a template adds around one example.
 const TURN_TOKENS: usize = 14;
 

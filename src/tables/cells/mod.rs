@@ -103,7 +103,12 @@ pub fn normalized(text: &str) -> Cow<'_, str> {
     if text.is_ascii() && !text.contains('\r') {
         return Cow::Borrowed(text);
     }
-    Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ").nfc().collect())
+    let narrow = |letter: char| match letter {
+        '\u{a0}' => ' ',
+        '０'..='９' | 'Ａ'..='Ｚ' | 'ａ'..='ｚ' => letter.nfkc().next().unwrap_or(letter),
+        _ => letter,
+    };
+    Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n").chars().map(narrow).nfc().collect())
 }
 
 /// Spells a number that was typed with a Chinese or Japanese keyboard in ASCII.

@@ -139,6 +139,11 @@ impl Planner {
             text.doubts
                 .push(format!("column {name} has codes that differ only in letter case, and they are kept apart"));
         }
+        text.doubts.extend(
+            profile.near_twins.iter().map(|[one, other]| {
+                format!("column {name} has both '{one}' and '{other}', and they count as two values")
+            }),
+        );
         let columns = match content(profile) {
             Content::Text => vec![text],
             Content::Truths => vec![Column::new(name.into(), Type::Truth)],

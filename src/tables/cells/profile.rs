@@ -13,6 +13,7 @@ const ENOUGH_WORDS: usize = 50_000;
 
 /// How many codes of a column are compared for their letter case.
 const MOST_CODES: usize = 20_000;
+const MOST_NAMES: usize = 200;
 
 /// The first few different values.
 #[derive(Clone, Default)]
@@ -82,6 +83,9 @@ pub struct Profile {
     codes: HashMap<u64, u64>,
     /// Whether its values are codes that differ by their letter case.
     pub is_case_sensitive: bool,
+    /// The first few different words, by their lower case without a final stop, and the first two that have the same.
+    names: HashMap<String, String>,
+    pub near_twins: Option<[String; 2]>,
     /// Of the longest whole number.
     pub most_digits: usize,
     pub has_leading_zero: bool,
@@ -123,6 +127,11 @@ impl Profile {
             self.words += 1;
             self.truths += usize::from(truth(text).is_some());
             self.add_code(text);
+            if self.names.len() < MOST_NAMES && self.near_twins.is_none() {
+                let known =
+                    self.names.entry(text.trim_end_matches(['.', ',', ';']).to_lowercase()).or_insert(text.into());
+                self.near_twins = (!known.eq_ignore_ascii_case(text)).then(|| [known.clone(), text.into()]);
+            }
         }
     }
 

@@ -127,15 +127,16 @@ fn is_second_header(first: &[String], second: &[String], body: &[Vec<String>]) -
         && (has_units || has_no_key || (has_merged_cells && are_distinct))
 }
 
-/// Whether the row has nothing but a unit, or a dash for none, over columns of numbers.
+/// Whether the row has nothing but a unit, or a dash for none, over columns of numbers and dates.
 fn is_units(row: &[String], body: &[Vec<String>]) -> bool {
-    let is_unit = |cell: &str| {
-        cell.len() <= LONGEST_UNIT
-            && !has_digit(cell)
-            && (cell == "-" || cell.contains(['$', '€', '£', '%']) || !is_missing(cell))
-    };
+    let is_unit = |cell: &str| cell.chars().count() <= LONGEST_UNIT && !has_digit(cell);
     let mut cells = row.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
-    row[0].is_empty() && cells.all(|(index, cell)| is_unit(cell) && usual_class(body, index) == Class::Number)
+    let is_text = |index: usize| usual_class(body, index) == Class::Text;
+    // A row of data has its name, and a value that is missing is no unit.
+    let has_unit = row.iter().any(|cell| cell.contains(['$', '€', '£', '%']) || !is_missing(cell));
+    has_unit
+        && class(&row[0]) != Class::Number
+        && cells.all(|(index, cell)| is_unit(cell) && (!is_text(index) || is_missing(cell)))
 }
 
 fn joined(first: &[String], second: &[String]) -> Vec<String> {

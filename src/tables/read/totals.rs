@@ -82,7 +82,8 @@ impl Candidate {
 
     /// Whether it looks like a total, as the row of a film called Total Recall does not.
     fn stands_out(&self) -> bool {
-        self.is_labelled && (self.words == 1 && !self.label.contains(' ') || self.has_gap)
+        self.is_labelled
+            && (self.words == 1 && self.label.trim_end_matches(':').chars().all(char::is_alphabetic) || self.has_gap)
     }
 
     fn is_total(&self, fit: Fit) -> bool {

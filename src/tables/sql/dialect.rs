@@ -37,7 +37,10 @@ pub fn translate(tokens: &mut [Token], references: &[Reference]) -> Result<()> {
             "a cast to a date would give its year; use date()"
         );
     }
-    references.iter().filter(|own| !subtracted.contains(&own.index)).try_for_each(|own| keep_to_type(tokens, own))
+    references
+        .iter()
+        .filter(|own| !subtracted.contains(&own.index) && own.table.row_count != Some(0))
+        .try_for_each(|own| keep_to_type(tokens, own))
 }
 
 /// The name of a result's column, without the traces of translation.

@@ -69,6 +69,11 @@ fn codes_stay_text() {
     for values in [["00501", "10001"], ["1.2.10", "1.3.11"], ["192.168.100.200", "10.100.100.100"], ["21-7", "3-10"]] {
         assert_eq!(answer(&column(&values), "SELECT x FROM t"), values.join("; "));
     }
+    let names = column(&["Oslo", "Ｏｓｌｏ", "Oslo."]);
+    assert!(
+        answer(&names, "SELECT count(DISTINCT x) FROM t") == "2"
+            && doubts(&names, "SELECT x FROM t").contains("'Oslo.'")
+    );
     let ids = column(&["1234567890123456789", "1234567890123456788", "1.23457E+18"]);
     assert_eq!(answer(&ids, "SELECT count(DISTINCT x) FROM t"), "3");
     assert_eq!(answer(&column(&["08", "09", "10", "17"]), "SELECT count(*) FROM t WHERE x >= 9"), "3");

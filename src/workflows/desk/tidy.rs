@@ -6,6 +6,7 @@ use crate::index;
 use crate::protocol::tool_names::READ_FILE;
 use crate::protocol::{Aside, Form};
 use crate::tools::Arrangement;
+use crate::units::{count, list};
 use crate::workflows::outcome::Outcome;
 use crate::workflows::proposal::Proposal;
 use crate::workflows::reading;
@@ -13,6 +14,7 @@ use crate::workflows::request::Request;
 use crate::workflows::targets::Targets;
 use anyhow::Result;
 use indexmap::IndexMap;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 const SCHEMES: [&str; 5] = ["type", "extension", "subject", "year", "month"];
@@ -63,7 +65,9 @@ pub fn tidy(run: &mut Run, request: &Request) -> Result<Outcome> {
     }
     let risks =
         Vec::from_iter(is_project.then(|| "this is a project, which may not build once its files have moved".into()));
-    Proposal { risks, ..Proposal::new(arrangement.stage) }.apply(run)
+    let names = BTreeSet::from_iter(folders.values().map(String::as_str));
+    let report = vec![format!("Moved {} into {}.", count(files.len(), "file"), list(names, BATCH))];
+    Proposal { risks, report, ..Proposal::new(arrangement.stage) }.apply(run)
 }
 
 /// Says whether each key has got a folder.

@@ -72,7 +72,9 @@ fn tell(run: &mut Run, request: &Request, Computed { steps, rows, .. }: &Compute
         wording = aside::ask(run, question)?.filter(|text| citation::invented(text, &shown).is_none());
     }
     run.footnotes.push(format!("Query: {steps}"));
-    run.footnotes.extend((!steps.words.is_empty()).then(|| format!("In words: {}{units}", steps.words)));
+    // Without the question in view, the model says what the query does, and not what it was meant to do.
+    let words = aside::ask(run, Aside::new("explain", steps.to_string(), Form::Line("It gives".into()), 90))?;
+    run.footnotes.extend(words.map(|words| format!("In words: {}{units}.", words.trim_end_matches('.'))));
     if wording.is_some() && table.len() <= REPEATED_BYTES {
         run.footnotes.push(format!("Result: {}", rows.on_one_line()));
     }

@@ -24,21 +24,20 @@ const LETTERS: [char; 4] = ['a', 'b', 'c', 'd'];
 
 #[derive(Clone, PartialEq)]
 pub struct Steps {
-    pub words: String,
-    pub queries: Vec<String>,
+    queries: Vec<String>,
     /// Over the letters of the queries. With one query there is none.
     formula: Option<String>,
 }
 
 impl Steps {
     fn read(reply: &str) -> Self {
-        let (words, rest) = reply.strip_prefix("Steps: ").and_then(|rest| rest.split_once('\n')).unwrap_or(("", reply));
+        let rest = reply.strip_prefix("Steps: ").and_then(|rest| rest.split_once('\n')).map_or(reply, |(_, rest)| rest);
         let on_one_line = |query: &str| Vec::from_iter(query.lines().map(str::trim)).join(" ");
         let Some((queries, formula)) = rest.split_once("\nResult = ") else {
-            return Self { words: words.into(), queries: vec![on_one_line(rest)], formula: None };
+            return Self { queries: vec![on_one_line(rest)], formula: None };
         };
         let queries = queries.split_inclusive(";\n").filter_map(|own| Some(on_one_line(own.split_once(" = ")?.1)));
-        Self { words: words.into(), queries: queries.collect(), formula: Some(formula.into()) }
+        Self { queries: queries.collect(), formula: Some(formula.into()) }
     }
 }
 
@@ -206,6 +205,6 @@ impl Job for Queries<'_> {
     }
 
     fn show(&self, Computed { steps, rows }: &Computed) -> String {
-        format!("{}\n   {}\n   {steps}", brief(&rows.on_one_line(), 100), steps.words).replace("\n   \n", "\n")
+        format!("{}\n   {steps}", brief(&rows.on_one_line(), 100))
     }
 }

@@ -10,9 +10,12 @@ const BY_CITY: &str =
 fn several_figures_are_queried_one_by_one_and_the_answer_says_what_was_computed() {
     let steps = "Steps: Divide Bern's sum by all.\na = SELECT SUM(amount) FROM sales WHERE city = 'Bern';\n\
                  b = SELECT SUM(amount) FROM sales;\nResult = 100 * a / b";
-    let ending = Rig::asked("query", &[SALES]).answering("table_query", &[steps; 4]).run("Which share has Bern?");
+    let ending = Rig::asked("query", &[SALES])
+        .answering("table_query", &[steps; 4])
+        .answering("explain", &["Bern's share."])
+        .run("Which share has Bern?");
     ending.assert_says("result\n50\n");
-    ending.assert_says("In words: Divide Bern's sum by all. (amount is in $)");
+    ending.assert_says("In words: Bern's share (amount is in $).");
 }
 
 #[test]
