@@ -12,7 +12,8 @@ const QUOTED_CHARACTERS: usize = 160;
 static FIGURE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[0-9]+(,[0-9]{3}\b)*(\.[0-9]+)*").expect("the pattern is valid"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"([A-Za-z0-9_-]+/)+[A-Za-z0-9_-]+\.[a-z]+|[A-Za-z_][A-Za-z0-9_]*").expect("the pattern is valid")
+    Regex::new(r"([A-Za-z0-9_-]+/)+[A-Za-z0-9_-]+\.[a-z]+|[A-Z]{2,}-[0-9]+|[A-Za-z_][A-Za-z0-9_]*")
+        .expect("the pattern is valid")
 });
 
 /// A line of a passage.
@@ -275,6 +276,7 @@ mod tests {
         let evidence = "sig = hmac.new(key, digestmod=hashlib.md5); raise Bad_Cookie";
         assert_eq!(unknown_name("It uses MD5, and raises BadCookie.", evidence), None);
         assert_eq!(unknown_name("It uses sha256.", evidence).unwrap(), "sha256");
+        assert_eq!(unknown_name("It uses SHA-1.", evidence).unwrap(), "SHA-1");
         assert_eq!(unknown_name("See lib/hmac.py.", evidence).unwrap(), "lib/hmac.py");
     }
 }

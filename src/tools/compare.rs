@@ -1,6 +1,6 @@
 //! The comparison of two files, as a tool.
 
-use super::{Action, Builtin, Data, Environment, Output, locate, read};
+use super::{Action, Builtin, Data, Environment, Output, Passage, locate, read};
 use crate::comparison::compare;
 use crate::documents;
 use crate::protocol::tool_names::COMPARE_FILES;
@@ -30,7 +30,8 @@ impl Builtin for CompareFiles {
             Ok(lines)
         };
         let run = move |stop: &_| {
-            compare(&files, lines, stop).map(|text| Output { data: Data::Document(text.clone()), text })
+            compare(&files, lines, stop)
+                .map(|text| Output { data: Data::Passages(vec![Passage::of_text("", &text)]), text })
         };
         Ok(Action { touches, ..Action::reading(run) })
     }

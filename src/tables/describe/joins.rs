@@ -65,7 +65,7 @@ pub fn find(connection: &Connection, tables: &[&Table]) -> Vec<Join> {
     joins
 }
 
-pub fn have_same_columns(one: &Table, other: &Table) -> bool {
+fn have_same_columns(one: &Table, other: &Table) -> bool {
     one.columns.iter().map(|column| &column.name).eq(other.columns.iter().map(|column| &column.name))
 }
 

@@ -48,13 +48,7 @@ pub fn database(connection: &Connection, tables: &[Table], question: &str) -> Re
     let tables: Vec<&Table> = path.iter().copied().chain(others).map(|index| ranked[index]).collect();
     let mut text = String::new();
     for (index, table) in tables.iter().enumerate() {
-        let twin = tables[..index].iter().find(|earlier| joins::have_same_columns(earlier, table));
-        if let Some(twin) = twin.filter(|_| text.len() < LISTING_BYTES && table.kind == Kind::Table) {
-            text += &format!(
-                "Table {} ({}) has the columns of {}. UNION ALL gives the rows of both.\n",
-                table.name, table.file, twin.name
-            );
-        } else if text.len() < DETAIL_BYTES || index < path.len() && text.len() < LISTING_BYTES {
+        if text.len() < DETAIL_BYTES || index < path.len() && text.len() < LISTING_BYTES {
             let details = sql::within_limit(connection, TIME_LIMIT, &AtomicBool::new(false), || {
                 details(connection, table, &question)
             });

@@ -131,12 +131,12 @@ fn is_second_header(first: &[String], second: &[String], body: &[Vec<String>]) -
 fn is_units(row: &[String], body: &[Vec<String>]) -> bool {
     let is_unit = |cell: &str| cell.chars().count() <= LONGEST_UNIT && !has_digit(cell);
     let mut cells = row.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
-    let is_text = |index: usize| usual_class(body, index) == Class::Text;
+    let has_figures = |index: usize| usual_class(body, index) > Class::Text;
     // A row of data has its name, and a value that is missing is no unit.
     let has_unit = row.iter().any(|cell| cell.contains(['$', '€', '£', '%']) || !is_missing(cell));
     has_unit
         && class(&row[0]) != Class::Number
-        && cells.all(|(index, cell)| is_unit(cell) && (!is_text(index) || is_missing(cell)))
+        && cells.all(|(index, cell)| is_unit(cell) && (has_figures(index) || is_missing(cell)))
 }
 
 fn joined(first: &[String], second: &[String]) -> Vec<String> {

@@ -39,13 +39,13 @@ impl Sums {
         let times = if is_included { 2.0 } else { 1.0 };
         let slack = if row.is_labelled { 1e-4 } else { 1e-9 };
         let adds_up = |own: f64, sum: f64| own != 0.0 && (times * own - sum).abs() <= slack * own.abs();
-        let pairs = row
-            .figures
-            .iter()
-            .zip(&self.columns)
-            .filter(|(own, sum)| adds_up(own[0], sum[0]) || adds_up(own[1], sum[1]));
-        match Vec::from_iter(pairs.map(|(own, _)| own[0].abs()))[..] {
+        // A figure that begins a row of words is its key.
+        let pairs = row.figures.iter().zip(&self.columns).skip(row.words.min(1));
+        let matching = pairs.filter(|(own, sum)| adds_up(own[0], sum[0]) || adds_up(own[1], sum[1]));
+        let matching = Vec::from_iter(matching.map(|(own, _)| own[0].abs()));
+        match matching[..] {
             [] => Fit::None,
+            _ if !row.is_labelled && matching.len() * 2 < row.count() => Fit::Partial,
             [figure] if figure.fract() == 0.0 && (figure <= 100.0 || figure % 10.0 == 0.0) || self.rows < 2 => {
                 if row.count() == 1 { Fit::Plain } else { Fit::Partial }
             }

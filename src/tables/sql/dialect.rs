@@ -2,7 +2,7 @@
 //! and subtract the years of two dates, all in silence.
 
 use super::tokens::{self, Token};
-use super::uses::{Reference, Use};
+use super::uses::{self, Reference, Use};
 use crate::tables::cells::truth;
 use crate::tables::schema::Type;
 use anyhow::{Result, bail, ensure};
@@ -22,6 +22,8 @@ pub fn translate(tokens: &mut [Token], references: &[Reference]) -> Result<()> {
                     tokens[term.end - 1].rewritten += " NULLS LAST";
                 }
             }
+        } else if tokens[index].is_any("strftime substr split_part") {
+            cast_if_compared_with_a_number(tokens, index);
         } else if let Some(minus) = date_end(tokens, index, &is_date).filter(|_| !subtracted.contains(&index))
             && tokens.get(minus).is_some_and(|token| token.is("-"))
             && let Some(end) = date_end(tokens, minus + 1, &is_date)
@@ -95,6 +97,18 @@ fn keep_to_type(tokens: &mut [Token], Reference { index, column, usage, .. }: &R
         }
     }
     Ok(())
+}
+
+/// For the call at `start`, of a function that gives text.
+fn cast_if_compared_with_a_number(tokens: &mut [Token], start: usize) {
+    let close = (start + 2..tokens.len()).find(|index| tokens[*index].depth == tokens[start].depth);
+    if let Some(close) = close.filter(|_| tokens[start + 1].is("("))
+        && let Use::Compared { literals, .. } = uses::usage(tokens, start, close + 1)
+        && literals.iter().all(|index| tokens[*index].is_number())
+    {
+        tokens[start].rewritten.insert_str(0, "CAST(");
+        tokens[close].rewritten.insert_str(1, " AS NUMERIC)");
+    }
 }
 
 /// Where the date that begins at `start` ends: a column of dates, or a function that gives one of its values.

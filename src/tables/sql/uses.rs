@@ -65,7 +65,7 @@ pub fn references<'a>(tokens: &[Token], tables: &'a [Table]) -> Vec<Reference<'a
 }
 
 /// What is done with the value of the tokens from `start` to before `end`.
-fn usage(tokens: &[Token], start: usize, end: usize) -> Use {
+pub fn usage(tokens: &[Token], start: usize, end: usize) -> Use {
     let before =
         |distance: usize, words: &str| start.checked_sub(distance).is_some_and(|index| tokens[index].is_any(words));
     let after = |distance: usize, words: &str| tokens.get(end + distance).is_some_and(|token| token.is_any(words));
@@ -82,7 +82,11 @@ fn usage(tokens: &[Token], start: usize, end: usize) -> Use {
         // It is all that a subquery gives, so what is done with that counts.
         let close = (end..tokens.len()).find(|index| tokens[*index].depth < tokens[start].depth);
         close.map_or(Use::Other, |close| usage(tokens, start - 2, close + 1))
-    } else if before(1, ARITHMETIC) && !before(2, "select ,") || after(0, ARITHMETIC) || is_argument(SUMMING) {
+    } else if before(1, ARITHMETIC) && !before(2, "select ,")
+        || after(0, ARITHMETIC)
+        || is_argument(SUMMING)
+        || is_argument("max min") && usage(tokens, start - 2, end + 1) == Use::Summed
+    {
         Use::Summed
     } else if is_argument("date time datetime julianday") || before(1, ",") && before(4, "strftime") {
         Use::AsDate

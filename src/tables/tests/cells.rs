@@ -96,6 +96,11 @@ fn text_is_never_zero_and_never_compared_with_a_number() {
     for sql in ["SELECT 1 FROM t WHERE x > '2024-01-15'", "SELECT strftime('%Y', x) FROM t"] {
         assert!(failure(&column(&["45306", "45310"]), sql).contains("serial dates"), "{sql}");
     }
+    assert!(failure(&column(&["a", "b"]), "SELECT max(x) - min(x) FROM t").contains("column x is text"));
+    assert_eq!(
+        answer(&column(&["2024-01-15"]), "SELECT strftime('%Y', x) = 2024, 2 > substr(x, 6, 2) FROM t"),
+        "1 | 1"
+    );
     assert!(failure(&column(&["2024-01-15"]), "SELECT 1 FROM t WHERE x > 2020").contains("holds dates"));
 }
 

@@ -47,6 +47,7 @@ fn a_header_is_told_from_data() {
     assert_eq!(columns("city,2023,2024\nOslo,10,11\nRome,20,21\n"), "city c_2023 c_2024");
     assert_eq!(columns("name,city\nAda,Oslo\nBo,Rome\n"), "name city");
     assert_eq!(columns("name,city\n"), "name city");
+    assert_eq!(columns("name,city\nAda,Oslo\n"), "name city");
     assert_eq!(columns("id,city,rain\n-,-,mm\n1,Oslo,2\n2,Rome,3\n"), "id city rain_mm");
     assert_eq!(columns("id,note\n1,a\n2,b,c\n3,d,e\n4,f,g\n"), "id note column_3");
     assert_eq!(columns("name,city\nAda,Oslo,NO\nBo,Rome,IT\nCy,Bern,CH\n"), "name city column_3");

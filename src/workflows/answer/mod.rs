@@ -24,7 +24,7 @@ use anyhow::Result;
 const ANSWER_TOKENS: usize = 400;
 const QUESTION: &str =
     "Answer briefly from the text above, in the task's language. If the text does not say, reply: Not found.";
-const DIAGNOSIS: &str = "Answer briefly from the text above, in the task's language. Name the cause exactly, with its file or value, and say what would mend it.";
+const DIAGNOSIS: &str = "Answer briefly from the text above, in the task's language. Give the error in the log's own words, with its file or value, and then say what would mend it.";
 const OWN_KNOWLEDGE: &str = "This is from the model's own knowledge, not from a file.";
 /// A message with more words than this that is taken for small talk may still be about the files.
 const GREETING_WORDS: usize = 3;

@@ -1,12 +1,14 @@
 //! Copies the same fields out of each of many documents into a table. A value that is not in its document is not taken.
 
 use crate::agent::aside;
-use crate::agent::halt::{Halt, HandBack};
+use crate::agent::halt::HandBack;
 use crate::agent::run::Run;
 use crate::files::ScratchFolder;
+use crate::protocol::tool_names::READ_FILE;
 use crate::protocol::{Aside, Form};
 use crate::stage::{New, Stage};
 use crate::tables;
+use crate::tools::Data;
 use crate::units::{count, list, parts};
 use crate::workflows::outcome::{Action, Outcome};
 use crate::workflows::proposal::Proposal;
@@ -14,6 +16,7 @@ use crate::workflows::reading::{self, unchanged};
 use crate::workflows::request::Request;
 use anyhow::Result;
 use regex::RegexBuilder;
+use serde_json::json;
 use std::sync::Arc;
 
 const MOST_DOCUMENTS: usize = 500;
@@ -39,19 +42,22 @@ pub fn extract(run: &mut Run, request: &Request) -> Result<Outcome> {
     };
     let (mut rows, mut notes) = (Vec::new(), Vec::new());
     for name in &documents {
-        let values = match reading::read(run, name).map_err(|error| error.downcast::<Halt>()) {
-            Ok(text) => values(run, &fields, &text)?,
-            Err(Ok(Halt::HandBack(unread))) => {
-                notes.push(format!("Its row is empty: {}.", unread.reason));
-                rows.push([vec![String::new(); fields.len()], vec![name.clone()]].concat());
-                continue;
-            }
-            Err(Ok(halt)) => return Err(halt.into()),
-            Err(Err(error)) => return Err(error),
+        let entry = reading::call(run, READ_FILE, json!({"path": name}))?;
+        let Data::Document(text) = entry.data.clone() else {
+            notes.push(format!(
+                "Its row is empty: {}.",
+                if entry.is_ok() { format!("{name} is too large") } else { entry.result.content.clone() }
+            ));
+            rows.push([vec![String::new(); fields.len()], vec![name.clone()]].concat());
+            continue;
         };
+        let text = squeezed(&text);
+        let parts = parts(&text, PART_BYTES);
+        let values = values(run, &fields, &parts[..parts.len().min(MOST_PARTS)])?;
+        let place = if parts.len() > MOST_PARTS { format!("the start of {name}") } else { name.clone() };
         let missing =
             Vec::from_iter(fields.iter().zip(&values).filter(|(_, value)| value.is_empty()).map(|(field, _)| *field));
-        notes.extend((!missing.is_empty()).then(|| format!("Not found in {name}: {}.", list(missing, MOST_FIELDS))));
+        notes.extend((!missing.is_empty()).then(|| format!("Not found in {place}: {}.", list(missing, MOST_FIELDS))));
         rows.push([values, vec![name.clone()]].concat());
     }
     if rows.iter().all(|row| row[..fields.len()].concat().is_empty()) {
@@ -88,14 +94,16 @@ fn of_the_named_kind(documents: Vec<String>, task: &str) -> Vec<String> {
     if named.is_empty() { documents } else { named }
 }
 
+/// Without empty lines, and with two spaces between cells. More would only cost tokens.
+fn squeezed(text: &str) -> String {
+    let cells = |line: &str| Vec::from_iter(line.split("  ").map(str::trim).filter(|cell| !cell.is_empty())).join("  ");
+    text.lines().map(cells).filter(|line| !line.is_empty()).map(|line| line + "\n").collect()
+}
+
 /// Reads a document part by part, until each field has a value. One that has none stays empty.
-fn values(run: &mut Run, fields: &[&str], text: &str) -> Result<Vec<String>> {
-    // Two spaces keep cells apart, and more would only cost tokens.
-    let squeezed =
-        |line: &str| Vec::from_iter(line.split("  ").map(str::trim).filter(|cell| !cell.is_empty())).join("  ") + "\n";
-    let text: String = text.lines().filter(|line| !line.trim().is_empty()).map(squeezed).collect();
+fn values(run: &mut Run, fields: &[&str], parts: &[&str]) -> Result<Vec<String>> {
     let mut values = vec![String::new(); fields.len()];
-    for part in parts(&text, PART_BYTES).into_iter().take(MOST_PARTS) {
+    for part in parts {
         let mut lesson = String::new();
         // The second try is a fork of the first.
         for _ in 0..2 {
@@ -132,23 +140,18 @@ fn as_written(text: &str, value: &str) -> Option<String> {
     );
     let pattern =
         RegexBuilder::new(&letters.join(r"\s*")).case_insensitive(true).build().ok().filter(|_| !letters.is_empty())?;
-    let goes_on = |edge: Option<char>, mut beyond: Vec<char>| {
-        let is_in_figure = edge.is_some_and(|own| own.is_ascii_digit());
-        if is_in_figure && beyond.len() == 2 && ".,".contains(beyond[0]) {
-            beyond.remove(0);
-            return beyond[0].is_ascii_digit();
-        }
-        beyond.first().is_some_and(|next| {
-            if is_in_figure {
-                next.is_ascii_digit()
-            } else {
-                next.is_ascii_alphabetic() && edge.is_some_and(char::is_alphabetic)
-            }
-        })
-    };
     let found = pattern.find_iter(text).find(|found| {
-        !goes_on(value.chars().next(), text[..found.start()].chars().rev().take(2).collect())
-            && !goes_on(value.chars().last(), text[found.end()..].chars().take(2).collect())
+        let (before, after) = (&text[..found.end()], &text[found.start()..]);
+        !goes_on(before.chars().rev().skip(found.as_str().chars().count() - 1))
+            && !goes_on(after.chars().skip(found.as_str().chars().count() - 1))
     })?;
     Some(Vec::from_iter(found.as_str().split_whitespace()).join(" "))
+}
+
+/// Whether the word or the figure that the first of these characters belongs to goes on after it.
+fn goes_on(mut characters: impl Iterator<Item = char>) -> bool {
+    match [(); 3].map(|()| characters.next().unwrap_or(' ')) {
+        ['0'..='9', '0'..='9', _] | ['0'..='9', '.' | ',', '0'..='9'] => true,
+        [edge, next, _] => edge.is_alphabetic() && next.is_ascii_alphabetic(),
+    }
 }

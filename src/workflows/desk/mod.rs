@@ -23,7 +23,7 @@ use serde_json::json;
 pub fn compare(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<Outcome> {
     let [old, new] = &evidence.sources[..] else { return Ok(Outcome::NeedsMore(Action::Answer(Look::Search))) };
     let entry = reading::call(run, COMPARE_FILES, json!({"old": old, "new": new}))?;
-    let Data::Document(list) = entry.data.clone() else { return Err(reading::unreadable(entry)) };
-    let list = run.environment().masks.mask(&list, "");
-    Proposal::deliver(run, request.named.new_files().next(), list + "\n", Vec::new())
+    let Data::Passages(passages) = &entry.data else { return Err(reading::unreadable(entry)) };
+    let list = passages.iter().flat_map(|passage| &passage.lines).map(|(_, line)| format!("{line}\n")).collect();
+    Proposal::deliver(run, request.named.new_files().next(), list, Vec::new())
 }

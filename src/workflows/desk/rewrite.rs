@@ -26,7 +26,7 @@ static LEAD: LazyLock<Regex> =
 /// What no wording may change: code, addresses, paths, flags, placeholders, and names with a figure or an underscore.
 static FIXED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"`[^`]+`|\]\([^)]+\)|\{[^} ]*\}|\[secret:\w+\]|[a-z]+://[^\s)>]*[\w/]|[\w.+-]+@[\w.-]+\w|(?:^|\s)(?:~?/|--)[\w./-]*\w|",
+        r"`[^`]+`|\]\([^)]+\)|\{[^} ]*\}|[a-z]+://[^\s)>]*[\w/]|[\w.+-]+@[\w.-]+\w|(?:^|\s)(?:~?/|--)[\w./-]*\w|",
         r"\b[A-Za-z]+[_-]?[0-9][\w-]*|\b[A-Za-z]+_\w+"
     ))
 });
@@ -120,7 +120,7 @@ fn reword(run: &mut Run, order: &str, lines: &[&str]) -> Result<Option<String>> 
     Ok(None)
 }
 
-/// What the model is told if `new` has lost or invented something. Figures may be spelled with other separators.
+/// What the model is told if `new` has lost something. Figures may be spelled with other separators.
 fn fault(old: &str, new: &str) -> Option<String> {
     let digits = |text: &str| Vec::from_iter(citation::figures(&text.replace(['.', ',', '\u{a0}', '\u{202f}'], "")));
     let (old_digits, new_digits) = (digits(old), digits(new));

@@ -110,7 +110,7 @@ pub fn to_files(run: &mut Run, request: &Request, evidence: &Evidence) -> Result
         written: 0,
         output: String::new(),
     };
-    let changed = Vec::from_iter(tables.paths.iter().filter(|path| tables.paths.len() == 1 || targets.has(path)));
+    let changed = Vec::from_iter(tables.paths.iter().filter(|path| targets.has(path)));
     let proposal = match &changed[..] {
         [_, ..] if outputs.is_empty() && changed.iter().all(|path| tables::is_delimited(path.as_ref())) => {
             export.in_place(run, &changed)?

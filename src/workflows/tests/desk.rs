@@ -72,6 +72,14 @@ fn a_comparison_lists_every_change_and_no_other_line_break() {
 }
 
 #[test]
+fn a_comparison_shows_no_secret() {
+    let tables = [("a.csv", "user,password\nann,papaya\n"), ("b.csv", "user,password\nann,quince\n")];
+    let mut rig = Rig::asked("compare versions", &tables);
+    rig.run("Compare a.csv with b.csv.").assert_says("Changed ann: password [secret:");
+    assert!(!rig.has_seen("papaya") && !rig.has_seen("quince"));
+}
+
+#[test]
 fn an_extracted_value_is_in_its_document_or_its_cell_is_empty() {
     let files =
         [("in/a.txt", "From ACME  Ltd\nDue: 1,250.00\n"), ("in/b.txt", "From =Bolt\n"), ("in/c.pdf", "%PDF-1.4")];
