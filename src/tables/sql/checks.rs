@@ -23,6 +23,9 @@ pub fn objections(connection: &Connection, tokens: &[Token], references: &[Refer
     if tokens.windows(3).any(is_typed_in) && references.iter().all(|own| own.usage != Use::Summed) {
         found.push("computes with figures that are typed in; select them from the table".into());
     }
+    if (1..tokens.len()).any(|index| hides_rows(connection, tokens, index)) {
+        found.push("uses a subquery of several rows as one value; add them up with SUM, or pick one".into());
+    }
     // Of several alternatives or tables, some may well have nothing.
     let has_result = !rows.is_empty() && !rows.is_zero();
     let filters = references.iter().filter(|own| own.column.kind.is_text() || own.column.kind == Type::Date);
@@ -49,6 +52,17 @@ pub fn objections(connection: &Connection, tokens: &[Token], references: &[Refer
     }
     found.dedup();
     found
+}
+
+/// Whether a subquery begins at `index` that stands for one value and has several. SQLite would take the first.
+fn hides_rows(connection: &Connection, tokens: &[Token], index: usize) -> bool {
+    let [.., before, open] = &tokens[..index] else { return false };
+    if !tokens[index].is("select") || !open.is("(") || !before.is_any("select ( + - * / = < > <= >= <> !=") {
+        return false;
+    }
+    let inside = tokens[index..].iter().take_while(|token| token.depth > open.depth).count();
+    let sql = format!("SELECT DISTINCT * FROM ({}) LIMIT 1 OFFSET 1", super::tokens::join(&tokens[index..][..inside]));
+    connection.prepare(&sql).and_then(|mut probe| probe.exists([])) == Ok(true)
 }
 
 fn is_name(text: &str) -> bool {

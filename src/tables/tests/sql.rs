@@ -58,6 +58,7 @@ fn a_result_that_is_not_to_be_believed_gets_an_objection() {
         ("SELECT 100 * sum(n) / count(*) FROM sales", "", "over 100%"),
         ("SELECT count(*) FROM sales WHERE city = 'Oslo'", "", "there is city = 'Oslo (NO)'"),
         ("SELECT n FROM sales WHERE city < 'Rome'", "", "by the alphabet"),
+        ("SELECT 1 + (SELECT n FROM sales)", "", "several rows as one value"),
         ("SELECT 62 - 50 FROM sales", "", "typed in"),
         ("SELECT sum(n) FROM sales", "Sales less returns?", "ignores the table returns"),
     ] {

@@ -16,7 +16,9 @@ use unicode_segmentation::UnicodeSegmentation;
 
 const MOST_QUESTIONS: usize = 4;
 const SHOWN_ROWS: usize = 25;
-const TOKENS: usize = 500;
+/// A title and up to two paragraphs. Left to itself, a small model goes through every row and does not end.
+const SHAPE: &str = r"# [^\n]{3,80}(?:\n\n[^\n]{20,600}){1,2}";
+const TOKENS: usize = 1400;
 
 pub fn report(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<Outcome> {
     let Some(tables) = &evidence.tables else { return Ok(Outcome::NeedsMore(Action::Create)) };
@@ -44,11 +46,15 @@ pub fn report(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<O
     if findings.is_empty() {
         return Ok(Outcome::Failed(request.stuck("no query for the report gave a figure")));
     }
-    let question = request.aside(run, "report", &paragraphs(findings), Form::Text, TOKENS);
+    let question = request.aside(run, "report", &paragraphs(findings), Form::Pattern(SHAPE.into()), TOKENS);
     let shown = question.text.clone();
     let draft = aside::ask(run, question)?.unwrap_or_default();
-    let prose: String =
-        draft.split_sentence_bounds().filter(|sentence| citation::invented(sentence, &shown).is_none()).collect();
+    let is_sound = |sentence: &&str| {
+        let is_whole = sentence.starts_with('#')
+            || !sentence.trim_end().ends_with(|last: char| last.is_alphanumeric() || last == ',');
+        is_whole && citation::invented(sentence, &shown).is_none()
+    };
+    let prose: String = draft.split_sentence_bounds().filter(is_sound).collect();
     if citation::figures(&prose).is_empty() {
         return Ok(Outcome::Failed(request.stuck("the model's text had no figure that a query gave")));
     }
