@@ -44,6 +44,7 @@ mod languages;
 mod machine;
 mod markdown;
 mod memory;
+mod patterns;
 mod policy;
 mod protocol;
 mod python_json;

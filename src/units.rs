@@ -80,6 +80,11 @@ pub fn tokens(text: &str) -> usize {
     (weights.sum::<usize>() * 3).div_ceil(10)
 }
 
+/// With the 15 digits that a spreadsheet shows, so that 0.1 + 0.2 is 0.3.
+pub fn without_noise(number: f64) -> f64 {
+    format!("{number:.14e}").parse().unwrap_or(number)
+}
+
 /// Pieces of about equal size and at most `most` bytes, cut at line ends where there are any.
 pub fn parts(text: &str, most: usize) -> Vec<&str> {
     let mut parts = Vec::new();

@@ -1,11 +1,8 @@
 //! Compares the value that a program printed with one that a person wrote, whatever the language.
 
+use crate::patterns::pattern;
 use regex::Regex;
 use std::sync::LazyLock;
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 static LITERAL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|-?\b[0-9]+(?:\.[0-9]+)?"#));

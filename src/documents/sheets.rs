@@ -4,7 +4,7 @@ use super::archive::{Archive, check_not_encrypted};
 use super::guard::unreadable;
 use super::xml::{Node, attribute, walk};
 use super::{COMPOUND_FILE, ENCRYPTED, Line, Place, check_line_count, check_unpacked_size, one_line, table_row};
-use crate::units::count;
+use crate::units::{count, without_noise};
 use anyhow::{Result, bail};
 use calamine::{Data, Dimensions, ExcelDateTime, Ods, OdsError, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsx};
 use serde::{Deserialize, Serialize};
@@ -166,7 +166,7 @@ impl Workbook {
 
     fn add_cell(&mut self, sheet: &mut Sheet, (row, column): (u32, u32), value: &Data) -> Result<()> {
         let text = match value {
-            Data::Float(number) => number_text(*number),
+            Data::Float(number) if number.fract() != 0.0 => without_noise(*number).to_string(),
             Data::DateTime(time) => time_text(time),
             other => other.to_string(),
         };
@@ -215,14 +215,6 @@ fn merged_in_ods(content: &str) -> Result<HashMap<String, Vec<Dimensions>>> {
         Ok(())
     })?;
     Ok(merged)
-}
-
-/// Rounds to the 15 digits that a spreadsheet shows, so that 0.1 + 0.2 is 0.3.
-fn number_text(number: f64) -> String {
-    if number.fract() == 0.0 {
-        return number.to_string();
-    }
-    format!("{number:.14e}").parse().unwrap_or(number).to_string()
 }
 
 fn time_text(time: &ExcelDateTime) -> String {

@@ -1,6 +1,7 @@
 //! Passwords and tokens as programs and their settings hold them. Code that only speaks of one is left alone.
 
 use super::key_spans;
+use crate::patterns::pattern;
 use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -10,10 +11,6 @@ const KEY: &str =
     "secret|(?:api|access|private|secret|licen[sc]e|auth|encryption|signing|account|master|app)[_-]?key(?:_base)?";
 /// These name other things more often than secrets.
 const LOOSE: &str = "token|pass|pwd|auth|credentials?";
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 /// A secret's name, and what may stand between it and its value: a sign, a type, the end of a tag, or the key of a pair
 /// such as Kubernetes and Terraform have.

@@ -18,6 +18,7 @@ mod value;
 pub use export::{DEFUSED, Exported, as_one_object, can_export, is_formula, write_texts};
 pub use value::{Rows, Value};
 
+use crate::patterns::pattern;
 use anyhow::{Result, anyhow, ensure};
 use regex::Regex;
 use rusqlite::Connection;
@@ -181,9 +182,4 @@ impl Database {
 
 fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-/// Compiles a regular expression that is written in this module's source.
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a built-in pattern is valid")
 }

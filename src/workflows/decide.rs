@@ -8,7 +8,7 @@ use crate::agent::aside;
 use crate::agent::citation::figures;
 use crate::agent::run::Run;
 use crate::protocol::Form;
-use crate::{charts, git, languages};
+use crate::{git, languages};
 use anyhow::Result;
 
 /// As the brief spells them.
@@ -53,8 +53,7 @@ pub fn action(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<O
     let in_repository = git::is_repository(run.environment().workspace.root());
     let has_sources = !evidence.sources.is_empty();
     let is_prose = |source: &String| !languages::is_code(source) && reading::kind(run, source).is_none();
-    let wants_picture =
-        evidence.is_all_data() && request.named.new_files().any(|name| charts::is_picture(name.as_ref()));
+    let wants_picture = evidence.is_all_data() && request.wants_picture();
     let is_possible = |action: Action| match action {
         Action::Answer(Look::Search) | Action::Fix if evidence.failure.is_some() => true,
         _ if evidence.failure.is_some() => false,
@@ -82,8 +81,12 @@ pub fn action(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<O
     let mut choices = Vec::new();
     for (label, action) in ACTIONS.into_iter().filter(|(_, action)| is_possible(*action)) {
         let is_either = matches!(action, Action::Chart | Action::Report | Action::Translate);
-        choices.extend((is_either || !action.changes_files()).then(|| (format!("information: {label}"), action)));
-        choices.extend((is_either || action.changes_files()).then(|| (format!("modification: {label}"), action)));
+        if is_either || !action.changes_files() {
+            choices.push((format!("information: {label}"), action));
+        }
+        if is_either || action.changes_files() {
+            choices.push((format!("modification: {label}"), action));
+        }
     }
     let labels = choices.iter().map(|(label, _)| label.clone()).collect();
     // Where no later question is a fork of this one, the tables' names are enough for it.

@@ -85,6 +85,11 @@ impl Request {
         self.is(run, "Does it change code, or only comments?", ["comments", "code"])
     }
 
+    /// Whether it names a picture that is yet to be made.
+    pub fn wants_picture(&self) -> bool {
+        self.named.new_files().any(|name| crate::charts::is_picture(name.as_ref()))
+    }
+
     pub fn stuck(&self, reason: impl Into<String>) -> HandBack {
         HandBack::stuck(reason, "")
     }

@@ -15,44 +15,22 @@ pub struct Join {
 }
 
 pub fn find(connection: &Connection, tables: &[&Table]) -> Vec<Join> {
-    let holds = |sql: String| connection.query_row(&sql, [], |row| row.get(0)).unwrap_or(false);
     let is_declared = tables.iter().all(|table| table.file == tables[0].file)
         && tables.iter().flat_map(|table| &table.columns).any(|column| column.refers_to.is_some());
     let mut joins: Vec<Join> = Vec::new();
     for (parent_index, parent) in tables.iter().enumerate().filter(|_| tables.len() > 1) {
-        let is_key = |Column { name, kind, title, .. }: &&Column| {
-            (kind.is_text() || *kind == Type::Integer)
-                && title.is_some()
-                && holds(format!(
-                    "SELECT count(DISTINCT v) = count(*) FROM (SELECT {name} v FROM {} LIMIT 5000)",
-                    parent.name
-                ))
-        };
-        let keys = Vec::from_iter(parent.columns.iter().take(if is_declared { 0 } else { KEY_COLUMNS }).filter(is_key));
+        let keys = if is_declared { Vec::new() } else { keys(connection, parent) };
         for (child_index, child) in tables.iter().enumerate() {
             for column in &child.columns {
-                let has_its_values = |key: &Column| {
-                    let sample =
-                        format!("SELECT DISTINCT {0} v FROM {1} WHERE {0} NOT NULL LIMIT 50", column.name, child.name);
-                    // Small whole numbers are in any column of ids, so their names have to agree too.
-                    let is_named_so = column.name == key.name && key.name != "id"
-                        || Question::new(&parent.name).overlap(&column.name) > 0;
-                    let is_telling = if key.kind.is_text() || is_named_so { "1" } else { "min(v) > 100" };
-                    holds(format!(
-                        "SELECT avg(v IN (SELECT {} FROM {})) >= 0.8 AND {is_telling} FROM ({sample})",
-                        key.name, parent.name
-                    ))
-                };
                 let may_refer = column.title.is_some()
                     && !have_same_columns(child, parent)
                     && !joins.iter().any(|join| join.ends == [parent_index, child_index]);
                 let key = match &column.refers_to {
                     Some((table, key)) => (*table == parent.name).then_some(key),
-                    None if may_refer => {
-                        let is_alike =
-                            |key: &Column| key.kind == column.kind || key.kind.is_text() && column.kind.is_text();
-                        keys.iter().find(|key| is_alike(key) && has_its_values(key)).map(|key| &key.name)
-                    }
+                    None if may_refer => keys
+                        .iter()
+                        .find(|key| refers_to(connection, (child, column), (parent, key)))
+                        .map(|key| &key.name),
                     None => None,
                 };
                 joins.extend(key.map(|key| Join {
@@ -63,6 +41,35 @@ pub fn find(connection: &Connection, tables: &[&Table]) -> Vec<Join> {
         }
     }
     joins
+}
+
+/// Those of a table's first columns that have no value twice.
+fn keys<'a>(connection: &Connection, table: &'a Table) -> Vec<&'a Column> {
+    let is_key = |Column { name, kind, title, .. }: &&Column| {
+        let is_unique =
+            format!("SELECT count(DISTINCT v) = count(*) FROM (SELECT {name} v FROM {} LIMIT 5000)", table.name);
+        (kind.is_text() || *kind == Type::Integer) && title.is_some() && holds(connection, &is_unique)
+    };
+    table.columns.iter().take(KEY_COLUMNS).filter(is_key).collect()
+}
+
+/// Whether most of a column's values are values of that key.
+fn refers_to(connection: &Connection, (child, column): (&Table, &Column), (parent, key): (&Table, &Column)) -> bool {
+    if key.kind != column.kind && !(key.kind.is_text() && column.kind.is_text()) {
+        return false;
+    }
+    let sample = format!("SELECT DISTINCT {0} v FROM {1} WHERE {0} NOT NULL LIMIT 50", column.name, child.name);
+    // Small whole numbers are in any column of ids, so their names have to agree too.
+    let is_named_so =
+        column.name == key.name && key.name != "id" || Question::new(&parent.name).overlap(&column.name) > 0;
+    let is_telling = if key.kind.is_text() || is_named_so { "1" } else { "min(v) > 100" };
+    let values = format!("SELECT {} FROM {}", key.name, parent.name);
+    holds(connection, &format!("SELECT avg(v IN ({values})) >= 0.8 AND {is_telling} FROM ({sample})"))
+}
+
+/// A query that fails, or runs out of time, counts as false.
+fn holds(connection: &Connection, sql: &str) -> bool {
+    connection.query_row(sql, [], |row| row.get(0)).unwrap_or(false)
 }
 
 fn have_same_columns(one: &Table, other: &Table) -> bool {

@@ -35,9 +35,8 @@ impl Field {
     pub fn computed(value: &Value, has_decimal_comma: bool) -> Self {
         let text = match value {
             Value::Null => String::new(),
-            // With all the digits that a file can have given, but without the noise of binary fractions.
             Value::Real(number) => {
-                let exact = format!("{number:.14e}").parse().unwrap_or(*number).to_string();
+                let exact = crate::units::without_noise(*number).to_string();
                 if has_decimal_comma { exact.replace('.', ",") } else { exact }
             }
             other => other.to_string(),

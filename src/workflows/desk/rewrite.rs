@@ -5,6 +5,7 @@ use crate::agent::halt::HandBack;
 use crate::agent::run::Run;
 use crate::agent::{aside, citation};
 use crate::documents;
+use crate::patterns::pattern;
 use crate::protocol::{Aside, Form};
 use crate::units::{list, tokens};
 use crate::workflows::attempt::SAMPLES;
@@ -30,10 +31,6 @@ static FIXED: LazyLock<Regex> = LazyLock::new(|| {
         r"\b[A-Za-z]+[_-]?[0-9][\w-]*|\b[A-Za-z]+_\w+"
     ))
 });
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 pub fn rewrite(run: &mut Run, request: &Request, evidence: &Evidence, action: Action) -> Result<Outcome> {
     let [source] = &evidence.sources[..] else { return Ok(Outcome::NeedsMore(Action::Edit)) };

@@ -104,9 +104,7 @@ fn unnamed(run: &Run, request: &Request) -> (Vec<String>, bool) {
     // Among code, a table is more often a fixture than the subject.
     let code = others.iter().filter(|name| crate::languages::is_code(name)).count();
     if are_optional {
-        data.retain(|name| {
-            reading::kind(run, name) == Some(Kind::Table) && reading::bytes(run, name) <= OPTIONAL_BYTES
-        });
+        data.retain(|name| is_small_table(run, name));
     } else if !may_join(run, &data) && data.iter().any(is_called) {
         data.retain(is_called);
     }
@@ -115,7 +113,9 @@ fn unnamed(run: &Run, request: &Request) -> (Vec<String>, bool) {
 
 /// Whether the files are few and small tables, of which one that the task does not name may be needed to join the others.
 fn may_join(run: &Run, paths: &[String]) -> bool {
-    let is_small_table =
-        |path: &String| reading::kind(run, path) == Some(Kind::Table) && reading::bytes(run, path) <= OPTIONAL_BYTES;
-    paths.len() <= MOST_TABLES && paths.iter().all(is_small_table)
+    paths.len() <= MOST_TABLES && paths.iter().all(|path| is_small_table(run, path))
+}
+
+fn is_small_table(run: &Run, path: &str) -> bool {
+    reading::kind(run, path) == Some(Kind::Table) && reading::bytes(run, path) <= OPTIONAL_BYTES
 }

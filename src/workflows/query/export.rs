@@ -170,24 +170,24 @@ impl Export<'_> {
         self.output = path.into();
         let all_rows = format!("SELECT * FROM {}", self.database.table_of(path).unwrap_or_default());
         let Verdict::Sound(whole) = self.run(run, &all_rows)? else { return Ok(None) };
-        let is_whole = files::read_text(&whole.file)?.trim_end().lines().eq(original
-            .text
-            .as_deref()
-            .unwrap_or_default()
-            .trim_end()
-            .lines());
+        let (copy, text) = (files::read_text(&whole.file)?, original.text.as_deref().unwrap_or_default());
+        let is_whole = copy.trim_end().lines().eq(text.trim_end().lines());
         if !is_whole || ![sorts, removes, widens, changes].contains(&job) {
             return Ok(None);
         }
         let Choice::Made(winner) = attempt::attempt(run, self)? else { return Ok(None) };
         let (new, old) = (&winner.exported, &whole.exported);
         let kept_columns = new.columns.iter().zip(&old.columns).filter(|(new, old)| new == old).count();
-        let does_the_job = match job {
-            job if job == widens => new.header.len() > old.header.len() && kept_columns == old.header.len(),
-            _ if new.header != old.header || new.columns == old.columns => false,
-            job if job == sorts => new.fingerprint == old.fingerprint,
-            job if job == removes => new.rows < old.rows && new.computed == 0,
-            _ => new.rows == old.rows && new.computed > 0 && (kept_columns > 0 || old.header.len() == 1),
+        let does_the_job = if job == widens {
+            new.header.len() > old.header.len() && kept_columns == old.header.len()
+        } else if new.header != old.header || new.columns == old.columns {
+            false
+        } else if job == sorts {
+            new.fingerprint == old.fingerprint
+        } else if job == removes {
+            new.rows < old.rows && new.computed == 0
+        } else {
+            new.rows == old.rows && new.computed > 0 && (kept_columns > 0 || old.header.len() == 1)
         };
         Ok(does_the_job.then_some(winner))
     }

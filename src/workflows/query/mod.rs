@@ -34,7 +34,7 @@ const REPEATED_BYTES: usize = 240;
 const FORMULA_BYTES: usize = 400;
 
 pub fn query(run: &mut Run, request: &Request, evidence: &Evidence) -> Result<Outcome> {
-    if evidence.tables.is_some() && request.named.new_files().any(|name| crate::charts::is_picture(name.as_ref())) {
+    if evidence.tables.is_some() && request.wants_picture() {
         return Ok(Outcome::NeedsMore(Action::Chart));
     } else if let Some(outcome) = export::to_files(run, request, evidence)? {
         return Ok(outcome);

@@ -140,9 +140,8 @@ impl Queries<'_> {
         let Some(formula) = &steps.formula else { return Ok(results.pop().ok_or("there is no query".into())) };
         let (mut expression, mut whole) = (formula.trim_start_matches("abs").to_owned(), Rows::default());
         for (letter, rows) in LETTERS.into_iter().zip(results) {
-            let Some(figure) =
-                rows.rows.concat().first().and_then(Value::number).filter(|_| rows.rows.concat().len() == 1)
-            else {
+            let values = rows.rows.concat();
+            let (1, Some(figure)) = (values.len(), values.first().and_then(Value::number)) else {
                 return Ok(Err(format!("{letter} is not one number")));
             };
             expression = expression.replace(letter, &format!("({figure})"));
