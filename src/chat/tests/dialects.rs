@@ -1,4 +1,5 @@
 use super::*;
+use crate::chat::turns::Start;
 use clap::ValueEnum;
 
 fn dialects() -> &'static [DialectName] {
@@ -101,19 +102,19 @@ fn converse_under(template: &str) -> (DialectName, String) {
     let (mut chat, mut known) = (Chat::new(engine, dialect, &[awkward_tool()], Sampling::default()), Vec::new());
     let calling =
         Reply { calls: vec![Call { name: "fs.say".into(), arguments: json!({"text": "hi"}) }], ..Reply::default() };
+    let result = Message::Result(ToolResult::new(Status::Ok, "Said it."));
+    let answer = Message::Assistant(Reply { text: "Done.".into(), ..Reply::default() });
+    // Each turn has the start of the reply after it. One that the model did not write may have no block for reasoning.
     let turns = [
-        vec![Message::User("First.".into())],
-        vec![
-            Message::Assistant(calling),
-            Message::Result(ToolResult::new(Status::Ok, "Said it.")),
-            Message::User("A note.".into()),
-        ],
-        vec![Message::Assistant(Reply { text: "Done.".into(), ..Reply::default() }), Message::User("Second.".into())],
+        (vec![Message::User("First.".into())], Start::EarlierCalls),
+        (vec![Message::Assistant(calling), result, Message::User("A note.".into())], Start::EarlierAnswer),
+        (vec![answer, Message::User("Second.".into())], Start::Usual),
     ];
-    for messages in turns {
+    for (messages, start) in turns {
         messages.into_iter().for_each(|message| chat.conversation.append(message).unwrap());
-        let prompt = chat.conversation.turns.prompt().unwrap();
-        assert!(prompt.starts_with(&known));
+        let prompt = chat.conversation.turns.prompt_for(start).unwrap();
+        let [before, after] = [&known, &prompt].map(|ids| chat.tokenizer.decode(ids));
+        assert!(prompt.starts_with(&known), "{before:?} became {after:?}");
         known = prompt;
     }
     let text = chat.tokenizer.decode(&known);
