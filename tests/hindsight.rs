@@ -1,6 +1,7 @@
 //! Memory and past sessions, through the real binary.
 
 use crate::common::{Place, finish};
+use base64::prelude::*;
 use rand::prelude::*;
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Read};
@@ -252,7 +253,9 @@ fn the_page_shows_hostile_content_as_text_in_a_browser() {
     command
         .args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}", place.path("profile").display()));
-    let page = finish(command.arg("--dump-dom").arg(place.path("page.html"))).stdout;
+    // Chromium as a snap has a `/tmp` of its own, so it gets the page itself and not its path.
+    let address = format!("data:text/html;base64,{}", BASE64_STANDARD.encode(place.read("page.html")));
+    let page = finish(command.arg("--dump-dom").arg(address)).stdout;
     assert!(
         page.contains("<title>Sconce session s</title>")
             && page.contains("<del>-old</del>")

@@ -36,7 +36,7 @@ jobs:
         run: cargo test --release --locked --no-fail-fast
       - name: Build the wheel and the tarball
         run: .ci/release
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: sconce-${{ matrix.os }}
           path: target/dist
