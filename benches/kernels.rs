@@ -16,7 +16,7 @@ fn main() -> Result<()> {
     let filters: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let wanted = |label: &str| filters.iter().all(|filter| label.contains(filter));
     println!("G multiply-adds a second for {TOKENS:?} tokens a pass, then GB/s for one token");
-    for isa in Isa::available() {
+    for isa in Isa::available().into_iter().chain(Isa::amx()) {
         let cpu = &mut Cpu::new(isa, default_threads())?;
         for dtype in DType::ALL {
             let label = format!("{isa:12} matmul {dtype}", isa = isa.name());

@@ -8,6 +8,7 @@
 #![allow(clippy::needless_range_loop)]
 
 mod activation;
+mod amx;
 mod attention;
 mod bandwidth;
 mod codebooks;

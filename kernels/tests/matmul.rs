@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
-use sconce_kernels::{Activation, Arena, Cpu, DType, Expert, Isa, Matrix, Router, reference};
+use sconce_kernels::{Activation, Arena, Cpu, DType, Expert, Isa, Matrix, Router, default_threads, reference};
 
 struct Weights {
     dtype: DType,
@@ -91,8 +91,12 @@ fn assert_close(actual: &[f32], expected: &[(f64, f64)], case: &str) {
     }
 }
 
+fn instruction_sets() -> impl Iterator<Item = Isa> {
+    Isa::available().into_iter().chain([Isa::modelled_amx()])
+}
+
 fn for_each_kernel(mut check: impl FnMut(&mut Cpu, DType, &mut ChaCha8Rng, &str)) {
-    for isa in Isa::available() {
+    for isa in instruction_sets() {
         let mut cpu = Cpu::new(isa, 2).unwrap();
         for dtype in DType::ALL {
             check(&mut cpu, dtype, &mut ChaCha8Rng::seed_from_u64(dtype as u64), &format!("{dtype} on {isa}"));
@@ -107,7 +111,7 @@ fn ragged_shape(dtype: DType, rng: &mut ChaCha8Rng) -> [usize; 2] {
 #[test]
 fn ragged_shapes_match_the_reference() {
     for_each_kernel(|cpu, dtype, rng, case| {
-        for tokens in (1..=13).chain([41]) {
+        for tokens in (1..=13).chain([16, 41]) {
             let weights = Weights::random(dtype, ragged_shape(dtype, rng), rng);
             let input = exact_input(tokens * weights.shape[1], dtype.block_len(), rng);
             let matrix = weights.pack(cpu);
@@ -126,7 +130,9 @@ fn extreme_weights_and_inputs_do_not_saturate() {
                 .flat_map(|four| four.repeat(128))
                 .collect();
             let matrix = weights.pack(cpu);
-            assert_close(&linear(cpu, &matrix, &input), &weights.times(&input), case);
+            for input in [input.repeat(6), input] {
+                assert_close(&linear(cpu, &matrix, &input), &weights.times(&input), case);
+            }
         }
     });
 }
@@ -147,7 +153,7 @@ fn inputs_are_rounded_to_the_nearest_code() {
 
 #[test]
 fn a_token_s_result_is_the_same_in_any_batch_and_on_any_thread_count() {
-    for isa in Isa::available() {
+    for isa in instruction_sets() {
         let (mut one, mut three) = (Cpu::new(isa, 1).unwrap(), Cpu::new(isa, 3).unwrap());
         let rng = &mut ChaCha8Rng::seed_from_u64(1);
         for dtype in DType::ALL {
@@ -157,6 +163,39 @@ fn a_token_s_result_is_the_same_in_any_batch_and_on_any_thread_count() {
             assert_eq!(linear(&mut three, &matrix, &input), alone, "{dtype} on {isa}");
         }
     }
+}
+
+/// Far more threads than cores, so that the system sets threads aside while sums are in their tiles.
+fn check_amx_under_contention(isa: Isa, rounds: usize) {
+    let (mut one, mut many) = (Cpu::new(isa, 1).unwrap(), Cpu::new(isa, 8 * default_threads()).unwrap());
+    let rng = &mut ChaCha8Rng::seed_from_u64(2);
+    for dtype in DType::ALL {
+        let matrix = Weights::random(dtype, [256, 512], rng).pack(&mut one);
+        let input: Vec<f32> = (0..150 * 512).map(|_| rng.random_range(-3.0..3.0)).collect();
+        let on_vectors: Vec<f32> = input.chunks(512).flat_map(|token| linear(&mut one, &matrix, token)).collect();
+        for round in 0..rounds {
+            assert!(linear(&mut many, &matrix, &input) == on_vectors, "{dtype} in round {round}");
+        }
+    }
+}
+
+#[test]
+fn modelled_amx_gives_the_bits_of_the_vector_kernels() {
+    check_amx_under_contention(Isa::modelled_amx(), 1);
+    assert!(Isa::modelled_amx().agrees_with(*Isa::available().last().unwrap()));
+}
+
+#[test]
+#[ignore = "needs a CPU with AMX"]
+fn real_amx_gives_the_bits_of_the_vector_kernels_while_cores_are_contended() {
+    check_amx_under_contention(Isa::amx().unwrap(), 2000);
+}
+
+/// The portable kernels round a product before they add it, and the others don't.
+#[test]
+fn the_trial_notices_a_difference_in_the_last_bit() {
+    let all = Isa::available();
+    assert_eq!(all[0].agrees_with(all[all.len() - 1]), all.len() == 1);
 }
 
 #[test]

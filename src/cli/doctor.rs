@@ -19,7 +19,7 @@ pub fn run(setup: &Setup, args: &DoctorArgs) -> Result<()> {
         _ => Vec::new(),
     };
     let (memory, installed, threads) = (machine::memory(), setup.store().list()?, setup.threads(None));
-    let features: Vec<_> = Isa::available().into_iter().map(Isa::name).collect();
+    let features: Vec<_> = Isa::available().into_iter().chain(Isa::amx()).map(Isa::name).collect();
     let (gpu, failure) = match probed.transpose() {
         Ok(gpu) => (gpu.flatten(), None),
         Err(error) => (None, Some(error.to_string())),

@@ -119,9 +119,9 @@ impl Cpu {
                         add_bias(&biases.up[expert * inner..][..inner], panel, ups);
                     }
                     apply_gate(s, activation, gates, ups);
-                    // SAFETY: no other task has this panel and these routes.
-                    unsafe { scatter(ups, &target, inner, panel, range, false) }
                 });
+                // SAFETY: no other task has this panel and these routes.
+                unsafe { scatter(isa, ups, &target, inner, panel, range, false) };
             }
         });
 
@@ -138,7 +138,7 @@ impl Cpu {
                     add_bias(&biases.down[expert * width..][..width], panel, results);
                 }
                 // SAFETY: no other task has this panel and these routes.
-                dispatch!(isa, _s => unsafe { scatter(results, &target, width, panel, range, false) });
+                unsafe { scatter(isa, results, &target, width, panel, range, false) };
             }
         });
 
@@ -172,9 +172,9 @@ impl<'a, const N: usize> Grouped<'a, N> {
         rows: &'a [f32],
         like: [&Matrix; N],
     ) -> Self {
-        let (columns, tile) = (like[0].columns(), tile_tokens(isa));
+        let columns = like[0].columns();
         let quantized = super::quantize_once_each(scratch, like, rows.len() / columns, |dtype, records| {
-            let (words, records) = (token_words(dtype, columns), Shared::new(records));
+            let (tile, words, records) = (tile_tokens(isa, dtype), token_words(dtype, columns), Shared::new(records));
             pool.run(groups.len(), |piece, _| {
                 for (_, range) in &groups[piece] {
                     // SAFETY: groups don't overlap, and no other task has this one.

@@ -14,6 +14,8 @@ pub(crate) struct Index {
     /// The first value of its group.
     pub group: usize,
     pub within: usize,
+    /// The values in a group.
+    len: usize,
 }
 
 /// One vector's worth of rows in one block of a panel.
@@ -46,8 +48,12 @@ impl<S: Simd> Fields<'_, S> {
     #[inline(always)]
     fn run(self, start: usize, width: usize, count: usize, i: Index, to: usize) -> S::Ints {
         let per_run = width * 8 / count;
-        let at = start + i.group / per_run * width + i.group % width + i.within % width;
-        self.bits(at, (i.group % per_run / width + i.within / width) * count, count, to)
+        // Cutting out the group's words first leaves one bounds check for all of them. With a check for each word, a
+        // third of a decode's instructions would be checks.
+        let first = (start + i.group / per_run * width + i.group % width) * PANEL_ROWS + self.first_row * 4;
+        let len = (i.len.min(width) - 4) * PANEL_ROWS + 4 * S::LANES;
+        let words = Self { block: &self.block[first..first + len], first_row: 0, ..self };
+        words.bits(i.within % width, (i.group % per_run / width + i.within / width) * count, count, to)
     }
 
     /// Four of the 6-bit scales (`which` 0) or mins (`which` 1) of Q4_K and Q5_K.
@@ -78,6 +84,9 @@ pub(crate) trait Format {
     /// Values that share a group scale. A block of 32 is one group, with a scale of one.
     const GROUP: usize = 32;
     const HAS_MIN: bool = false;
+    /// Looking codes up costs far more than storing them, so such a type is unpacked for any number of tokens.
+    /// That also spares the compiler a copy of the look-up in every size of tile.
+    const HAS_CODEBOOK: bool = false;
     /// Whether a whole group's products can overflow sums that are kept in 16 bits.
     const OVERFLOWS_HALVES: bool = false;
 
@@ -86,6 +95,12 @@ pub(crate) trait Format {
     const WIDE: bool = Self::OFFSET == 128;
     /// Whether codes share bytes.
     const IS_PACKED: bool = !matches!(Self::DTYPE, DType::Q8_0);
+
+    /// The place of value `within` of the group with this number.
+    #[inline(always)]
+    fn index(group: usize, within: usize) -> Index {
+        Index { group: group * Self::GROUP, within, len: Self::GROUP }
+    }
 
     /// The codes of four values from `i`.
     fn codes<S: Simd>(f: Fields<S>, i: Index) -> S::Ints;
@@ -245,6 +260,7 @@ formats! {
         }
     }
     IQ2_XXS {
+        const HAS_CODEBOOK: bool = true;
         const OFFSET: i32 = 128;
         fn codes(f, i: Index) -> Ints {
             let (start, run) = (2 + i.group / 4, i.within / 8);
@@ -254,6 +270,7 @@ formats! {
         fn group_scales(f, quad: usize) -> Ints { f.top_scales(6 + 32 * quad, 8) }
     }
     IQ2_XS {
+        const HAS_CODEBOOK: bool = true;
         const OFFSET: i32 = 128;
         const GROUP: usize = 16;
         fn codes(f, i: Index) -> Ints {
@@ -264,6 +281,7 @@ formats! {
         fn group_scales(f, quad: usize) -> Ints { f.listed_scales(66, quad) }
     }
     IQ2_S {
+        const HAS_CODEBOOK: bool = true;
         const OFFSET: i32 = 128;
         const GROUP: usize = 16;
         fn codes(f, i: Index) -> Ints {
@@ -275,6 +293,7 @@ formats! {
         fn group_scales(f, quad: usize) -> Ints { f.listed_scales(74, quad) }
     }
     IQ3_XXS {
+        const HAS_CODEBOOK: bool = true;
         const OFFSET: i32 = 128;
         fn codes(f, i: Index) -> Ints {
             let signs = f.eight_signs(f.stream(66 + i.group / 8, i.within / 8 * 7));
@@ -284,6 +303,7 @@ formats! {
         fn group_scales(f, quad: usize) -> Ints { f.top_scales(66 + 16 * quad, 4) }
     }
     IQ3_S {
+        const HAS_CODEBOOK: bool = true;
         const OFFSET: i32 = 16;
         fn codes(f, i: Index) -> Ints {
             let high = f.s.shr(f.stream(66, i.group / 4), i.within / 4);

@@ -6,6 +6,7 @@ mod formats;
 mod inputs;
 mod matrix;
 mod panel;
+mod planes;
 mod tile;
 mod unpacked;
 
@@ -15,11 +16,12 @@ pub(crate) use inputs::{byte_gain, peak, round};
 pub use matrix::Matrix;
 
 use crate::activation::{Activation, apply_gate};
+use crate::amx;
 use crate::dense::{Element, Product};
 use crate::memory::{Scratch, Shared};
 use crate::simd::{Simd, dispatch};
 use crate::{Cpu, DType, Isa, Pool};
-use formats::by_type;
+use formats::{Format, by_type};
 use inputs::Record;
 use matrix::PANEL_ROWS;
 use panel::SPARE_WORDS;
@@ -29,7 +31,7 @@ use std::ops::Range;
 const CHUNK_TOKENS: usize = 132;
 /// For float weights: input values that stay in a core's second-level cache while the weights stream past.
 const CHUNK_FLOATS: usize = 256 << 10;
-/// A multiple of every tile's token count.
+/// A multiple of every vector tile's token count.
 const CHUNK_STEP: usize = 12;
 
 impl Cpu {
@@ -66,11 +68,9 @@ impl Cpu {
                 let (gates, ups) = results.split_at_mut(len);
                 plan.multiply(0, panel, &tokens, spare, gates);
                 plan.multiply(1, panel, &tokens, spare, ups);
-                dispatch!(isa, s => {
-                    apply_gate(s, activation, gates, ups);
-                    // SAFETY: no other task has this panel and these tokens.
-                    unsafe { scatter(ups, &out, up.rows(), panel, &tokens, false) }
-                });
+                dispatch!(isa, s => apply_gate(s, activation, gates, ups));
+                // SAFETY: no other task has this panel and these tokens.
+                unsafe { scatter(isa, ups, &out, up.rows(), panel, &tokens, false) };
             }
         });
     }
@@ -103,7 +103,7 @@ impl Cpu {
                 let (spare, results) = scratch.get(SPARE_WORDS + tokens.len() * PANEL_ROWS).split_at_mut(SPARE_WORDS);
                 plan.multiply(target, panel, &tokens, spare, results);
                 // SAFETY: no other task has this target's panel and these tokens.
-                dispatch!(isa, _s => unsafe { scatter(results, &outs[target], matrices[target].rows(), panel, &tokens, add) });
+                unsafe { scatter(isa, results, &outs[target], matrices[target].rows(), panel, &tokens, add) };
             }
         });
     }
@@ -125,7 +125,7 @@ impl<'a, const N: usize> Plan<'a, N> {
         assert!(input.len().is_multiple_of(columns) && matrices.iter().all(|matrix| matrix.columns() == columns));
         let tokens = input.len() / columns;
         let quantized = quantize_once_each(scratch, matrices, tokens, |dtype, records| {
-            let (tile, words) = (tile_tokens(isa), token_words(dtype, columns));
+            let (tile, words) = (tile_tokens(isa, dtype), token_words(dtype, columns));
             pool.for_chunks(records, tile * words, |index, out, _| {
                 quantize_tile(
                     isa,
@@ -138,7 +138,8 @@ impl<'a, const N: usize> Plan<'a, N> {
         });
         let are_floats = matrices.iter().any(|matrix| token_words(matrix.dtype(), columns) == 0);
         let chunks = if are_floats { input.len().div_ceil(CHUNK_FLOATS) } else { tokens.div_ceil(CHUNK_TOKENS) }.max(1);
-        let chunk_tokens = tokens.div_ceil(chunks).max(1).next_multiple_of(CHUNK_STEP);
+        let step = if isa.amx_unit().is_some() { amx::SIDE } else { CHUNK_STEP };
+        let chunk_tokens = tokens.div_ceil(chunks).max(1).next_multiple_of(step);
         Self { isa, matrices, input, quantized, tokens, chunk_tokens }
     }
 
@@ -153,14 +154,27 @@ impl<'a, const N: usize> Plan<'a, N> {
     /// Writes 32 results for each of `tokens`.
     fn multiply(&self, target: usize, panel: usize, tokens: &Range<usize>, spare: &mut [f32], out: &mut [f32]) {
         let matrix = self.matrices[target];
-        let (weights, columns) = (matrix.panel(panel), matrix.columns());
-        let words = token_words(matrix.dtype(), columns);
+        let (columns, words) = (matrix.columns(), token_words(matrix.dtype(), matrix.columns()));
         let records = &self.quantized[target][tokens.start * words..tokens.end * words];
         let floats = &self.input[tokens.start * columns..tokens.end * columns];
-        by_type!(matrix.dtype(),
-            F => dispatch!(self.isa, s => panel::multiply::<_, F>(s, weights, records, spare, out)),
-            E => dispatch!(self.isa, s => multiply_floats::<_, E>(s, weights, floats, columns, out)))
+        multiply_panel(self.isa, matrix, panel, records, floats, spare, out);
     }
+}
+
+/// It has no type parameter, so that the kernels are compiled here and not again in each crate that uses a `Plan`.
+fn multiply_panel(
+    isa: Isa,
+    matrix: &Matrix,
+    panel: usize,
+    records: &[u32],
+    floats: &[f32],
+    spare: &mut [f32],
+    out: &mut [f32],
+) {
+    let weights = matrix.panel(panel);
+    by_type!(matrix.dtype(),
+        F => multiply_quantized::<F>(isa, weights, records, spare, out),
+        E => dispatch!(isa, s => multiply_floats::<_, E>(s, weights, floats, matrix.columns(), out)))
 }
 
 /// The size of one token's quantized input, which float weights do without.
@@ -191,15 +205,42 @@ fn quantize_once_each<'a, const N: usize>(
     quantized
 }
 
-fn tile_tokens(isa: Isa) -> usize {
-    fn of<S: Simd>(_: S) -> usize {
-        S::TILE_TOKENS
-    }
-    dispatch!(isa, s => of(s))
+/// The tokens whose records are kept together.
+fn tile_tokens(isa: Isa, dtype: DType) -> usize {
+    if isa.amx_unit().is_some() { amx::SIDE } else { vector_tile_tokens(isa, dtype) }
 }
 
+fn vector_tile_tokens(isa: Isa, dtype: DType) -> usize {
+    fn of<S: Simd>(_: S, dtype: DType) -> usize {
+        by_type!(dtype, F => tile::full_tokens::<S, F>(), E => 1)
+    }
+    dispatch!(isa, s => of(s, dtype))
+}
+
+/// Quantizes up to `tile_tokens` rows. Those that are too few for an AMX tile are laid out for the vector tiles.
 fn quantize_tile(isa: Isa, dtype: DType, rows: &[f32], columns: usize, out: &mut [u32]) {
-    by_type!(dtype, F => dispatch!(isa, s => inputs::quantize::<_, F>(s, rows, columns, out)), E => ());
+    let full = tile_tokens(isa, dtype);
+    let tokens = if rows.len() == full * columns { full } else { vector_tile_tokens(isa, dtype) };
+    for (rows, out) in rows.chunks(tokens * columns).zip(out.chunks_mut(tokens * token_words(dtype, columns))) {
+        by_type!(dtype, F => dispatch!(isa, s => inputs::quantize::<_, F>(s, rows, columns, out)), E => ());
+    }
+}
+
+/// AMX takes the tokens that fill its tiles, and the vector tiles take the rest.
+fn multiply_quantized<F: Format>(isa: Isa, panel: &[u8], mut records: &[u32], spare: &mut [f32], mut out: &mut [f32]) {
+    let tokens = out.len() / PANEL_ROWS;
+    if let Some(unit) = isa.amx_unit()
+        && tokens >= amx::SIDE
+    {
+        let tiled = tokens - tokens % amx::SIDE;
+        let (tiled_records, tiled_out);
+        (tiled_records, records) = records.split_at(records.len() / tokens * tiled);
+        (tiled_out, out) = out.split_at_mut(tiled * PANEL_ROWS);
+        planes::multiply::<F>(unit, panel, tiled_records, spare, tiled_out);
+    }
+    if !out.is_empty() {
+        dispatch!(isa, s => panel::multiply::<_, F>(s, panel, records, spare, out));
+    }
 }
 
 #[inline(always)]
@@ -223,10 +264,17 @@ fn multiply_floats<S: Simd, E: Element>(s: S, panel: &[u8], input: &[f32], depth
 ///
 /// # Safety
 /// No other thread may be using this panel's part of these tokens' rows.
-#[inline(always)]
-unsafe fn scatter(results: &[f32], out: &Shared<f32>, width: usize, panel: usize, tokens: &Range<usize>, add: bool) {
+unsafe fn scatter(
+    isa: Isa,
+    results: &[f32],
+    out: &Shared<f32>,
+    width: usize,
+    panel: usize,
+    tokens: &Range<usize>,
+    add: bool,
+) {
     let first = panel * PANEL_ROWS;
-    for (token, results) in tokens.clone().zip(results.as_chunks::<PANEL_ROWS>().0) {
+    dispatch!(isa, _s => for (token, results) in tokens.clone().zip(results.as_chunks::<PANEL_ROWS>().0) {
         // SAFETY: the caller has this part to itself.
         let out = unsafe { out.part(token * width + first, PANEL_ROWS.min(width - first)) };
         match <&mut [f32; PANEL_ROWS]>::try_from(&mut *out) {
@@ -236,5 +284,5 @@ unsafe fn scatter(results: &[f32], out: &Shared<f32>, width: usize, panel: usize
                 out.iter_mut().zip(results).for_each(|(out, result)| *out = if add { *out + result } else { *result })
             }
         }
-    }
+    });
 }

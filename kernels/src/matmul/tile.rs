@@ -13,7 +13,9 @@ use std::ops::Range;
 
 /// With few tokens a core waits for memory, and its second-level cache can await more lines than its first.
 /// So weights are fetched into that from this far ahead, and into the first only from the next block.
-const FAR_DISTANCE: usize = 12288;
+const FAR_DISTANCE: usize = 24 << 10;
+/// A core reads two streams a fifth faster than one, so each aligned window of this size is fetched as two halves at once.
+const FAR_WINDOW: usize = 32 << 10;
 
 /// Two vectors of rows for each of `T` tokens.
 type Tile<V, const T: usize> = [[V; 2]; T];
@@ -27,12 +29,18 @@ pub(crate) struct Work<'a> {
     pub pace: usize,
 }
 
-/// Adds the products to each token's 32 values in `out`. Unpacked blocks need a full tile of tokens.
+/// The tokens of a full tile. With 16 registers and sums in halves, the narrow types of 32 values would spill with more.
+pub(crate) const fn full_tokens<S: Simd, F: Format>() -> usize {
+    if S::REGISTERS == 16 && S::SUMS_IN_HALVES && F::GROUPS == 1 && !F::WIDE { 4 } else { S::TILE_TOKENS }
+}
+
+/// Adds the products to each token's 32 values in `out`. Unpacked blocks need a full tile of tokens, unless
+/// the type has a codebook.
 #[inline(always)]
 pub(crate) fn run<S: Simd, F: Format, const UNPACKED: bool>(s: S, work: &Work, out: &mut [f32]) {
     macro_rules! by_tokens {
         ($($tokens:literal)*) => {$(
-            if const { $tokens == S::TILE_TOKENS || $tokens < S::TILE_TOKENS && !UNPACKED }
+            if const { $tokens == full_tokens::<S, F>() || $tokens < full_tokens::<S, F>() && (!UNPACKED || F::HAS_CODEBOOK) }
                 && out.len() == $tokens * PANEL_ROWS
             {
                 s.enter(#[inline(always)] || tile::<S, F, $tokens, UNPACKED>(s, work, out));
@@ -115,11 +123,16 @@ impl<S: Simd, F: Format, const T: usize, const UNPACKED: bool> Block<'_, S, F, T
 
     #[inline(always)]
     fn prefetch(&mut self) {
+        if !UNPACKED {
+            let far = self.ahead.wrapping_add(FAR_DISTANCE);
+            let in_first_half = far.wrapping_sub(far.addr() % FAR_WINDOW / 2);
+            for line in 0..Self::PREFETCHES.div_ceil(2) {
+                prefetch_far(in_first_half.wrapping_add(64 * line));
+                prefetch_far(in_first_half.wrapping_add(64 * line + FAR_WINDOW / 2));
+            }
+        }
         for _ in 0..Self::PREFETCHES {
             prefetch(self.ahead);
-            if !UNPACKED {
-                prefetch_far(self.ahead.wrapping_add(FAR_DISTANCE));
-            }
             self.ahead = self.ahead.wrapping_add(self.stride);
         }
     }
@@ -152,7 +165,7 @@ impl<S: Simd, F: Format, const T: usize, const UNPACKED: bool> Block<'_, S, F, T
 
     #[inline(always)]
     fn add_dots(&self, group: usize, step: usize, sums: &mut Tile<S::Ints, T>) {
-        let i = Index { group: group * F::GROUP, within: 4 * step };
+        let i = F::index(group, 4 * step);
         let codes = [self.codes(0, i), self.codes(1, i)];
         for token in 0..T {
             let inputs = self.input(token, group * F::GROUP / 4 + step);
@@ -168,9 +181,8 @@ impl<S: Simd, F: Format, const T: usize, const UNPACKED: bool> Block<'_, S, F, T
         let s = self.s;
         self.interleave_tokens(sums);
         for step in values.start / 8..values.end / 8 {
-            let i = Index { group: group * F::GROUP, within: 8 * step };
             for v in 0..2 {
-                let codes = [self.codes(v, i), self.codes(v, Index { within: i.within + 4, ..i })];
+                let codes = [self.codes(v, F::index(group, 8 * step)), self.codes(v, F::index(group, 8 * step + 4))];
                 for token in (0..T).step_by(2) {
                     let at = token * Record::<F>::WORDS + group * F::GROUP / 4 + 2 * step;
                     let inputs = [&self.records[at..], &self.records[at + Record::<F>::WORDS..]];

@@ -3,7 +3,7 @@
 //! It is a list of lines, each with one word for each of the panel's rows: the codes, four to a word; the groups'
 //! scales; their mins, two to a word; and the block's scale and min as floats.
 
-use super::formats::{Fields, Format, Index, group_scale, groups, min_pair};
+use super::formats::{Fields, Format, group_scale, groups, min_pair};
 use super::matrix::PANEL_ROWS;
 use crate::simd::Simd;
 use std::marker::PhantomData;
@@ -27,9 +27,18 @@ pub(crate) fn unpack<S: Simd, F: Format>(s: S, slab: &[u8], out: &mut [f32]) {
             let rows = Fields { s, block, first_row: part * S::LANES };
             let place = |line: usize| line * PANEL_ROWS + rows.first_row;
             for group in groups::<F>() {
+                // All of a group's codes come before any store, so that neighbours share their look-up in a codebook.
+                let mut codes = [s.splat(0); 8];
+                macro_rules! steps {
+                    ($($step:literal)*) => {$(
+                        if const { $step < F::GROUP / 4 } {
+                            codes[$step] = F::codes(rows, F::index(group, 4 * $step));
+                        }
+                    )*};
+                }
+                steps!(0 1 2 3 4 5 6 7);
                 for step in 0..F::GROUP / 4 {
-                    let codes = F::codes(rows, Index { group: group * F::GROUP, within: 4 * step });
-                    s.store(s.with_bits(codes), &mut out[place(group * F::GROUP / 4 + step)..]);
+                    s.store(s.with_bits(codes[step]), &mut out[place(group * F::GROUP / 4 + step)..]);
                 }
             }
             for group in 0..Unpacked::<S, F>::MIN_PAIRS - Unpacked::<S, F>::GROUP_SCALES {

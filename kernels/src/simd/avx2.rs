@@ -39,7 +39,7 @@ fn pinned(mut sums: __m256i) -> __m256i {
 
 impl<const VNNI: bool> Simd for Avx2<VNNI> {
     const LANES: usize = 8;
-    const TILE_TOKENS: usize = if VNNI { 6 } else { 4 };
+    const TILE_TOKENS: usize = 6;
     const REGISTERS: usize = 16;
     const SUMS_IN_HALVES: bool = !VNNI;
     const CENTRES_WIDE_CODES: bool = !VNNI;

@@ -8,6 +8,11 @@ mod avx512;
 mod neon;
 mod portable;
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+pub(crate) use avx512::Avx512;
+pub(crate) use portable::Portable;
+
+use crate::amx::Unit;
 use std::fmt;
 
 /// An instruction set. A value exists only once the CPU is known to support it, which is what
@@ -15,7 +20,7 @@ use std::fmt;
 pub(crate) trait Simd: Copy {
     /// 32-bit lanes in a vector.
     const LANES: usize;
-    /// Tokens that one quantized tile holds in registers.
+    /// The most tokens that one quantized tile holds in registers.
     const TILE_TOKENS: usize;
     /// Vector registers.
     const REGISTERS: usize;
@@ -181,7 +186,7 @@ pub(crate) enum Kind {
     NeonI8mm(neon::Neon<true>),
     #[cfg(target_arch = "aarch64")]
     Neon(neon::Neon<false>),
-    Portable(portable::Portable),
+    Portable(Portable),
 }
 
 /// Evaluates `$body` with `$s` bound to the instruction set in `$isa`, and compiled for it.
@@ -204,10 +209,10 @@ pub(crate) use dispatch;
 
 /// An instruction set that this CPU supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Isa(pub(crate) Kind);
+pub struct Isa(pub(crate) Kind, pub(crate) Option<Unit>);
 
 impl Isa {
-    /// Fastest first. The portable one is always there.
+    /// The vector instruction sets, fastest first. The portable one is always there.
     pub fn available() -> Vec<Self> {
         let detected = [
             #[cfg(target_arch = "x86_64")]
@@ -222,16 +227,23 @@ impl Isa {
             neon::Neon::detect().map(Kind::NeonI8mm),
             #[cfg(target_arch = "aarch64")]
             neon::Neon::detect().map(Kind::Neon),
-            Some(Kind::Portable(portable::Portable)),
+            Some(Kind::Portable(Portable)),
         ];
-        detected.into_iter().flatten().map(Self).collect()
+        detected.into_iter().flatten().map(|kind| Self(kind, None)).collect()
     }
 
     pub fn best() -> Self {
         Self::available()[0]
     }
 
+    pub(crate) fn amx_unit(self) -> Option<Unit> {
+        self.1
+    }
+
     pub fn name(self) -> &'static str {
+        if let Some(unit) = self.amx_unit() {
+            return if unit == Unit::Model { "modelled-amx" } else { "amx" };
+        }
         match self.0 {
             #[cfg(target_arch = "x86_64")]
             Kind::Avx512Vnni(_) => "avx512-vnni",

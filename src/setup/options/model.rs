@@ -49,7 +49,7 @@ pub struct RuntimeArgs {
     /// Ways of saving work to switch off (a list)
     #[arg(long, env = "SCONCE_WITHOUT", value_name = "TECHNIQUE", value_delimiter = ',')]
     pub without: Option<Vec<Technique>>,
-    /// The CPU instruction set [default: the fastest that this CPU has]
+    /// The CPU instruction set [default: the fastest that this CPU has, other than amx]
     #[arg(long, env = "SCONCE_ISA", value_name = "NAME", value_parser = parse_isa)]
     pub isa: Option<Isa>,
     #[command(flatten)]
@@ -90,6 +90,9 @@ pub struct SamplingArgs {
 }
 
 fn parse_isa(name: &str) -> Result<Isa, String> {
+    if name == "amx" {
+        return Isa::amx().map_err(|cause| format!("{cause}; without this option Sconce uses {}", Isa::best()));
+    }
     let available = Isa::available();
     let names = || available.iter().map(|isa| isa.name()).collect::<Vec<_>>().join(", ");
     available.iter().copied().find(|isa| isa.name() == name).ok_or_else(|| format!("this CPU has {}", names()))
