@@ -71,6 +71,7 @@ fn on_the_recall_suite_meaning_and_keywords_together_beat_either() {
         "{report}"
     );
     paraphrases_are_found_with_and_without_the_english_model();
+    crate::reference::the_sentence_encoder_matches_candle_s_bert();
 }
 
 /// Needs the models that the recall suite has fetched.

@@ -83,3 +83,26 @@ fn both_back_ends_predict_what_the_reference_predicts() {
         }
     }
 }
+
+/// Vectors that users have stored were made by candle's encoder, and must still be comparable with new ones.
+/// Needs the models that the recall suite has fetched.
+pub fn the_sentence_encoder_matches_candle_s_bert() {
+    use candle_transformers::models::bert::{BertModel, Config};
+    use sconce_models::embedding::{Embedder, Role};
+    let (entry, cpu) = (&sconce_models::catalog::embedders()[0], &candle_core::Device::Cpu);
+    let folder = crate::common::downloads().join("embedders").join(&entry.name);
+    let config: Config = serde_json::from_slice(&std::fs::read(folder.join("config.json")).unwrap()).unwrap();
+    let bytes = std::fs::read(folder.join("model.safetensors")).unwrap();
+    let weights = candle_nn::VarBuilder::from_buffered_safetensors(bytes, DType::F32, cpu).unwrap();
+    let (theirs, ours) = (BertModel::load(weights, &config).unwrap(), Embedder::load(&folder, entry).unwrap());
+    let texts = ["The staging database is reset on Mondays.", "Ich trinke keinen Kaffee.", "会议在三点。", ""];
+    for (text, vector) in texts.iter().zip(ours.embed(&texts, Role::Stored).unwrap()) {
+        let ids = Tensor::new(ours.tokens(text, Role::Stored).unwrap(), cpu).unwrap().unsqueeze(0).unwrap();
+        let states = theirs.forward(&ids, &ids.zeros_like().unwrap(), None).unwrap();
+        let expected: Vec<f32> = states.mean(1).unwrap().flatten_all().unwrap().to_vec1().unwrap();
+        let dot = |one: &[f32], other: &[f32]| one.iter().zip(other).map(|(one, other)| one * other).sum::<f32>();
+        let sentence = &vector[..expected.len()];
+        let cosine = dot(sentence, &expected) / (dot(sentence, sentence) * dot(&expected, &expected)).sqrt();
+        assert!(cosine > 0.9999, "{text}: {cosine}");
+    }
+}

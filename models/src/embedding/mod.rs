@@ -1,17 +1,13 @@
 //! A text's meaning as a vector, from a small BERT model.
 
+mod encoder;
 mod english;
-mod mpnet;
 
 pub use english::EnglishEmbedder;
 
 use crate::catalog::EmbedderEntry;
-use crate::convert::{checkpoint, read_json};
 use crate::{Error, Result};
-use candle_core::{DType as Float, Device, Module, Tensor};
-use candle_nn::{LayerNorm, VarBuilder};
-use candle_transformers::models::bert::{BertEncoder, Config};
-use std::collections::HashMap;
+use encoder::{Encoder, Family};
 use std::path::Path;
 use tokenizers::{Tokenizer, TruncationParams};
 
@@ -20,7 +16,6 @@ pub const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensor
 /// The models were trained on no more.
 const MOST_TOKENS: usize = 128;
 const MOST_BYTES: usize = 16 * MOST_TOKENS;
-const BATCH_TOKENS: usize = 1024;
 /// A sentence's vector blurs its rare words, so their own vectors get this share of a similarity.
 const WORDS_SHARE: f32 = 0.3;
 /// Rows from which the average word is estimated.
@@ -37,44 +32,20 @@ pub struct Embedder {
     /// What compares memories too, where both they and the query are English.
     pub english: Option<EnglishEmbedder>,
     tokenizer: Tokenizer,
-    /// Most of the file, and left in it: a text needs only a few rows.
-    words: checkpoint::Stored,
     average_word: Vec<f32>,
-    positions: Tensor,
-    norm: LayerNorm,
-    encoder: BertEncoder,
+    encoder: Encoder,
 }
 
 impl Embedder {
     pub fn load(folder: &Path, entry: &'static EmbedderEntry) -> Result<Self> {
-        let config: Config = read_json(&folder.join(FILES[0]))?;
-        let mut stored = checkpoint::open(folder, None)?;
-        let words = stored.remove("embeddings.word_embeddings.weight");
-        let is_whole = |words: &checkpoint::Stored| words.shape == [config.vocab_size, config.hidden_size];
-        let words = words.filter(is_whole).ok_or_else(|| Error::damaged(folder, "it has no word embeddings"))?;
-        let load = |(name, tensor): (String, checkpoint::Stored)| {
-            Ok((name, Tensor::from_vec(tensor.read_all()?, tensor.shape, &Device::Cpu)?))
-        };
-        let tensors = stored.into_iter().map(load).collect::<Result<HashMap<_, _>>>()?;
-        let (weights, width) = (VarBuilder::from_tensors(tensors, Float::F32, &Device::Cpu), config.hidden_size);
-        let table = |name: &str, rows: usize| weights.get((rows, width), &format!("embeddings.{name}.weight"));
-        let first_type = table("token_type_embeddings", config.type_vocab_size)?.get(0)?;
-
+        let encoder = Encoder::load(folder, Family::Bert)?;
+        let (vocabulary, width) = (encoder.words.shape[0], encoder.words.columns());
         let (mut average_word, mut row) = (vec![0.0; width], vec![0.0; width]);
         for index in 0..SAMPLED_WORDS {
-            words.read_row(index * config.vocab_size / SAMPLED_WORDS, &mut row)?;
+            encoder.words.read_row(index * vocabulary / SAMPLED_WORDS, &mut row)?;
             average_word.iter_mut().zip(&row).for_each(|(sum, value)| *sum += value / SAMPLED_WORDS as f32);
         }
-        Ok(Self {
-            entry,
-            english: None,
-            tokenizer: load_tokenizer(folder)?,
-            words,
-            average_word,
-            positions: table("position_embeddings", config.max_position_embeddings)?.broadcast_add(&first_type)?,
-            norm: candle_nn::layer_norm(width, config.layer_norm_eps, weights.pp("embeddings.LayerNorm"))?,
-            encoder: BertEncoder::load(weights.pp("encoder"), &config)?,
-        })
+        Ok(Self { entry, english: None, tokenizer: load_tokenizer(folder)?, average_word, encoder })
     }
 
     /// The values in a vector.
@@ -83,7 +54,7 @@ impl Embedder {
     }
 
     /// As many as the model reads.
-    fn tokens(&self, text: &str, role: Role) -> Result<Vec<u32>> {
+    pub fn tokens(&self, text: &str, role: Role) -> Result<Vec<u32>> {
         let prefix = if role == Role::Query { &self.entry.query_prefix } else { &self.entry.stored_prefix };
         tokenize(&self.tokenizer, prefix, text)
     }
@@ -124,36 +95,25 @@ impl Embedder {
     }
 
     fn embed_tokens(&self, ids: &[Vec<u32>]) -> Result<Vec<Vec<f32>>> {
-        // Texts of one length share a batch, so there is no padding to compute or to mask.
-        let mut order: Vec<usize> = (0..ids.len()).collect();
-        order.sort_by_key(|index| ids[*index].len());
-        let mut vectors = vec![Vec::new(); ids.len()];
-        for alike in order.chunk_by(|one, other| ids[*one].len() == ids[*other].len()) {
-            for batch in alike.chunks(BATCH_TOKENS / ids[alike[0]].len().max(1)) {
-                let batch_ids: Vec<&[u32]> = batch.iter().map(|index| ids[*index].as_slice()).collect();
-                batch.iter().zip(self.embed_batch(&batch_ids)?).for_each(|(index, vector)| vectors[*index] = vector);
-            }
+        let mut vectors = Vec::new();
+        for (ids, sentence) in ids.iter().zip(self.encoder.sums(ids)?) {
+            let words = with_share(self.sum_of_words(ids)?, WORDS_SHARE);
+            vectors.push(with_share(sentence, 1.0 - WORDS_SHARE).chain(words).collect());
         }
         Ok(vectors)
     }
 
-    fn embed_batch(&self, batch: &[&[u32]]) -> Result<Vec<Vec<f32>>> {
-        let (len, width) = (batch[0].len(), self.average_word.len());
-        let (mut rows, mut words) = (vec![0.0; batch.len() * len * width], vec![vec![0.0; width]; batch.len()]);
-        for (at, (id, row)) in batch.iter().copied().flatten().zip(rows.chunks_exact_mut(width)).enumerate() {
-            self.words.read_row(*id as usize, row)?;
+    /// How the words' own vectors differ from the average one, without the tokens that open and close the text.
+    fn sum_of_words(&self, ids: &[u32]) -> Result<Vec<f32>> {
+        let (mut sums, mut row) = (vec![0.0; self.average_word.len()], vec![0.0; self.average_word.len()]);
+        for id in ids.iter().take(ids.len().saturating_sub(1)).skip(1) {
+            self.encoder.words.read_row(*id as usize, &mut row)?;
             // Vocabularies list their tokens by frequency, so this weighs a token by how rare it is.
-            let rarity = if at % len == 0 || at % len + 1 == len { 0.0 } else { ((*id as f32).ln() - 2.4).max(0.0) };
+            let rarity = ((*id as f32).ln() - 2.4).max(0.0);
             let centred = row.iter().zip(&self.average_word).map(|(value, average)| value - average);
-            words[at / len].iter_mut().zip(centred).for_each(|(sum, value)| *sum += rarity * value);
+            sums.iter_mut().zip(centred).for_each(|(sum, value)| *sum += rarity * value);
         }
-        let rows = Tensor::from_vec(rows, (batch.len(), len, width), &Device::Cpu)?;
-        let input = self.norm.forward(&rows.broadcast_add(&self.positions.narrow(0, 0, len)?)?)?;
-        let unmasked = Tensor::zeros((1, 1, 1, len), Float::F32, &Device::Cpu)?;
-        let sentences: Vec<Vec<f32>> = self.encoder.forward(&input, &unmasked)?.mean(1)?.to_vec2()?;
-        let join =
-            |(sentence, words)| with_share(sentence, 1.0 - WORDS_SHARE).chain(with_share(words, WORDS_SHARE)).collect();
-        Ok(sentences.into_iter().zip(words).map(join).collect())
+        Ok(sums)
     }
 }
 

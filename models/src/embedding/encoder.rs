@@ -1,4 +1,4 @@
-//! The MPNet encoder, which candle lacks. It runs on our kernels, with its weights rounded to Q8_0.
+//! The encoders of the BERT family, on our kernels.
 
 use crate::backend::add_to_rows;
 use crate::convert::checkpoint::{self, Stored};
@@ -10,13 +10,45 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-const WEIGHTS: DType = DType::Q8_0;
-/// Positions are counted from after the padding token's id.
-const FIRST_POSITION: usize = 2;
+/// Texts whose states stay in the processor's cache together.
+const BATCH: usize = 16;
 /// Distances below this have a bias each, and longer ones share them.
 const NEAR: usize = 8;
 const BUCKETS: usize = 4 * NEAR;
-const HEAD_WIDTH: usize = 64;
+/// Sums that the compiler keeps side by side in vector registers.
+const LANES: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Family {
+    Bert,
+    /// It adds a bias for each distance to its attention scores. It is large, so its weights are rounded to Q8_0.
+    Mpnet,
+}
+
+impl Family {
+    fn weights(self) -> DType {
+        match self {
+            Self::Bert => DType::F32,
+            Self::Mpnet => DType::Q8_0,
+        }
+    }
+
+    /// MPNet counts positions from after the padding token's id.
+    fn first_position(self) -> usize {
+        match self {
+            Self::Bert => 0,
+            Self::Mpnet => 2,
+        }
+    }
+
+    /// The names of attention's query, key, value and output, and of what holds its norm.
+    fn attention_names(self) -> [&'static str; 5] {
+        match self {
+            Self::Bert => [".self.query", ".self.key", ".self.value", ".output.dense", ".output"],
+            Self::Mpnet => [".attn.q", ".attn.k", ".attn.v", ".attn.o", ""],
+        }
+    }
+}
 
 #[derive(Deserialize)]
 struct Config {
@@ -24,7 +56,10 @@ struct Config {
     hidden_size: usize,
     intermediate_size: usize,
     num_hidden_layers: usize,
+    num_attention_heads: usize,
     max_position_embeddings: usize,
+    #[serde(default)]
+    type_vocab_size: usize,
     layer_norm_eps: f32,
 }
 
@@ -46,10 +81,15 @@ struct Layer {
     down: (Linear, Norm),
 }
 
-pub(super) struct Mpnet {
+pub(super) struct Encoder {
     cpu: Mutex<Cpu>,
-    words: Stored,
+    family: Family,
+    heads: usize,
+    /// Most of the file, and left in it: a text needs only a few rows.
+    pub words: Stored,
     positions: Stored,
+    /// What BERT adds to each token of a text's first segment. All of our texts are one segment.
+    segment: Vec<f32>,
     norm: Norm,
     /// For each bucket of distances, what it adds to each head's score.
     distances: Vec<f32>,
@@ -58,6 +98,7 @@ pub(super) struct Mpnet {
 
 struct Loader<'a> {
     folder: &'a Path,
+    family: Family,
     config: &'a Config,
     tensors: BTreeMap<String, Stored>,
     cpu: Cpu,
@@ -77,43 +118,60 @@ impl Loader<'_> {
     }
 
     fn linear(&mut self, name: &str, rows: usize, columns: usize) -> Result<Linear> {
-        let (stored, row_bytes) = (self.take(&format!("{name}.weight"), &[rows, columns])?, WEIGHTS.row_bytes(columns));
+        let (stored, dtype) = (self.take(&format!("{name}.weight"), &[rows, columns])?, self.family.weights());
+        let row_bytes = dtype.row_bytes(columns);
         let round = |offset: usize, out: &mut [u8]| {
             let mut values = vec![0.0; out.len() / row_bytes * columns];
             let rounded =
-                stored.read_row(offset / row_bytes, &mut values).and_then(|()| encode(&values, columns, WEIGHTS));
+                stored.read_row(offset / row_bytes, &mut values).and_then(|()| encode(&values, columns, dtype));
             rounded.map(|bytes| out.copy_from_slice(&bytes)).map_err(|error| std::io::Error::other(error.to_string()))
         };
         let matrix =
-            self.cpu.pack(&mut self.arena, WEIGHTS, [rows, columns], round).map_err(Error::io("read", self.folder))?;
+            self.cpu.pack(&mut self.arena, dtype, [rows, columns], round).map_err(Error::io("read", self.folder))?;
         Ok(Linear { matrix, bias: self.take(&format!("{name}.bias"), &[rows])?.read_all()? })
     }
 
     fn layer(&mut self, name: &str) -> Result<Layer> {
         let (width, inner) = (self.config.hidden_size, self.config.intermediate_size);
-        let [q, k, v, o] =
-            ["q", "k", "v", "o"].map(|part| self.linear(&format!("{name}.attention.attn.{part}"), width, width));
+        let [query, key, value, output, norm] =
+            self.family.attention_names().map(|part| format!("{name}.attention{part}"));
+        let [query, key, value, output] = [query, key, value, output].map(|name| self.linear(&name, width, width));
         Ok(Layer {
-            qkv: [q?, k?, v?],
-            mixed: (o?, self.norm(&format!("{name}.attention"))?),
+            qkv: [query?, key?, value?],
+            mixed: (output?, self.norm(&norm)?),
             up: self.linear(&format!("{name}.intermediate.dense"), inner, width)?,
             down: (self.linear(&format!("{name}.output.dense"), width, inner)?, self.norm(&format!("{name}.output"))?),
         })
     }
 }
 
-impl Mpnet {
-    pub fn load(folder: &Path) -> Result<Self> {
+impl Encoder {
+    pub fn load(folder: &Path, family: Family) -> Result<Self> {
         let config: Config = read_json(&folder.join(super::FILES[0]))?;
-        let width = config.hidden_size;
-        if [width, config.intermediate_size].iter().any(|size| *size == 0 || size % HEAD_WIDTH != 0) {
-            return Err(Error::damaged(folder, format!("its widths are no multiples of {HEAD_WIDTH}")));
+        let (width, heads) = (config.hidden_size, config.num_attention_heads);
+        let is_whole = |size: usize, step: usize| size > 0 && size.is_multiple_of(step);
+        let block = DType::Q8_0.block_len();
+        if !is_whole(width, block) || !is_whole(config.intermediate_size, block) || !is_whole(width / LANES, heads) {
+            return Err(Error::damaged(folder, "its widths don't divide into blocks and heads"));
+        }
+        if config.max_position_embeddings < family.first_position() + super::MOST_TOKENS {
+            return Err(Error::damaged(folder, "it has too few positions"));
         }
         let tensors = checkpoint::open(folder, None)?;
         let values: usize = tensors.values().map(|tensor| tensor.shape.iter().product::<usize>()).sum();
         let cpu = Cpu::new(Isa::best(), default_threads()).map_err(Error::Resources)?;
-        let arena = Arena::new(WEIGHTS.row_bytes(values)).map_err(Error::Resources)?;
-        let mut loader = Loader { folder, config: &config, tensors, cpu, arena };
+        let arena = Arena::new(family.weights().row_bytes(values)).map_err(Error::Resources)?;
+        let mut loader = Loader { folder, family, config: &config, tensors, cpu, arena };
+        let (mut segment, mut distances) = (vec![0.0; width], vec![0.0; BUCKETS * heads]);
+        match family {
+            Family::Bert => {
+                let shape = [config.type_vocab_size.max(1), width];
+                loader.take("embeddings.token_type_embeddings.weight", &shape)?.read_row(0, &mut segment)?;
+            }
+            Family::Mpnet => {
+                distances = loader.take("encoder.relative_attention_bias.weight", &[BUCKETS, heads])?.read_all()?;
+            }
+        }
         let layers = (0..config.num_hidden_layers).map(|index| loader.layer(&format!("encoder.layer.{index}")));
         Ok(Self {
             layers: layers.collect::<Result<_>>()?,
@@ -121,22 +179,29 @@ impl Mpnet {
             positions: loader
                 .take("embeddings.position_embeddings.weight", &[config.max_position_embeddings, width])?,
             norm: loader.norm("embeddings")?,
-            distances: loader
-                .take("encoder.relative_attention_bias.weight", &[BUCKETS, width / HEAD_WIDTH])?
-                .read_all()?,
             cpu: Mutex::new(loader.cpu),
+            family,
+            heads,
+            segment,
+            distances,
         })
     }
 
     /// For each text, the sum of its tokens' last states.
     pub fn sums(&self, texts: &[Vec<u32>]) -> Result<Vec<Vec<f32>>> {
+        let batches = texts.chunks(BATCH).map(|batch| self.sum_batch(batch));
+        Ok(batches.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn sum_batch(&self, texts: &[Vec<u32>]) -> Result<Vec<Vec<f32>>> {
         let (cpu, width) = (&mut *self.cpu.lock().unwrap_or_else(PoisonError::into_inner), self.words.columns());
         let (mut states, mut word, mut place) = (Vec::new(), vec![0.0; width], vec![0.0; width]);
-        for (position, id) in texts.iter().flat_map(|ids| (FIRST_POSITION..).zip(ids)) {
+        for (position, id) in texts.iter().flat_map(|ids| (self.family.first_position()..).zip(ids)) {
             self.words.read_row(*id as usize, &mut word)?;
             self.positions.read_row(position, &mut place)?;
             states.extend(word.iter().zip(&place).map(|(word, place)| word + place));
         }
+        add_to_rows(&self.segment, &mut states);
         let spans = || texts.iter().scan(0, |end, ids| Some(std::mem::replace(end, *end + ids.len() * width)..*end));
         let mut states = self.norm.apply(cpu, states);
         for layer in &self.layers {
@@ -157,20 +222,22 @@ impl Mpnet {
 
     /// Within one text, where every token sees every other.
     fn attend(&self, qkv: [&[f32]; 3], out: &mut [f32]) {
-        let [queries, keys, values] = qkv.map(|rows| rows.as_chunks::<HEAD_WIDTH>().0);
-        let heads = self.distances.len() / BUCKETS;
-        let mut scores = vec![0.0; queries.len() / heads];
-        for (index, (query, out)) in queries.iter().zip(out.as_chunks_mut::<HEAD_WIDTH>().0).enumerate() {
+        let (heads, width) = (self.heads, self.words.columns());
+        let head_width = width / heads;
+        let [queries, keys, values] = qkv;
+        let mut scores = vec![0.0; queries.len() / width];
+        for (index, (query, out)) in queries.chunks(head_width).zip(out.chunks_mut(head_width)).enumerate() {
             let (token, head) = (index / heads, index % heads);
-            for (other, score) in scores.iter_mut().enumerate() {
-                *score = dot(query, &keys[other * heads + head]) / (HEAD_WIDTH as f32).sqrt()
+            let own = head * head_width..(head + 1) * head_width;
+            for (other, (score, key)) in scores.iter_mut().zip(keys.chunks(width)).enumerate() {
+                *score = dot(query, &key[own.clone()]) / (head_width as f32).sqrt()
                     + self.distances[bucket(token, other) * heads + head];
             }
             let peak = scores.iter().copied().fold(f32::MIN, f32::max);
             scores.iter_mut().for_each(|score| *score = (*score - peak).exp());
             let total: f32 = scores.iter().sum();
-            for (score, value) in scores.iter().zip(values[head..].iter().step_by(heads)) {
-                out.iter_mut().zip(value).for_each(|(out, value)| *out += score / total * value);
+            for (score, value) in scores.iter().zip(values.chunks(width)) {
+                out.iter_mut().zip(&value[own.clone()]).for_each(|(out, value)| *out += score / total * value);
             }
         }
     }
@@ -203,10 +270,9 @@ fn add_and_normalize(cpu: &mut Cpu, (linear, norm): &(Linear, Norm), input: &[f3
     norm.apply(cpu, states)
 }
 
-/// Eight sums side by side, which the compiler keeps in vector registers.
-fn dot(one: &[f32; HEAD_WIDTH], other: &[f32; HEAD_WIDTH]) -> f32 {
-    let mut sums = [0.0; 8];
-    for (one, other) in one.as_chunks::<8>().0.iter().zip(other.as_chunks::<8>().0) {
+fn dot(one: &[f32], other: &[f32]) -> f32 {
+    let mut sums = [0.0; LANES];
+    for (one, other) in one.as_chunks::<LANES>().0.iter().zip(other.as_chunks::<LANES>().0) {
         sums = std::array::from_fn(|lane| sums[lane] + one[lane] * other[lane]);
     }
     sums.iter().sum()
