@@ -193,3 +193,15 @@ fn a_run_that_prints_json_still_shows_what_it_asks_about_even_with_a_broken_page
     let mut terminal = Terminal::start(command.env("PAGER", "false"), 24, 120);
     terminal.expect("+word").expect("[d]iff in full").press("d\r").expect("+last");
 }
+
+#[test]
+fn the_model_reads_the_project_s_instructions_while_the_user_types() {
+    let place = Place::new();
+    place.write("AGENTS.md", "Keep every answer short.\n");
+    let (model, state) = (place.tiny_model(), place.path("../home/state"));
+    let flags = ["-m", &model, "--memory", "off", "--scaffolding", "none"];
+    let mut terminal = Terminal::start(&place.command(&flags), 24, 80);
+    terminal.prompt().press("Not yet sent").expect("Not yet sent");
+    terminal.until(|_| state.read_dir().is_ok_and(|mut folders| folders.next().is_some()));
+    assert_eq!(terminal.press("\x15\x04").status(), Some(0));
+}

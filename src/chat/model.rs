@@ -36,6 +36,8 @@ pub struct LocalModel {
     pub generator: Arc<dyn Generator>,
     pub tokenizer: Arc<Tokenizer>,
     pub window: Window,
+    /// Whether a prompt starts from what earlier ones left in the cache.
+    pub keeps_prompts: bool,
     pub(super) grammars: Arc<Grammars>,
     /// With reasoning off.
     pub(super) template: Template,
@@ -101,6 +103,7 @@ impl LocalModel {
         };
         let model = Self {
             grammars: Arc::clone(engine.grammars()?),
+            keeps_prompts: engine.keeps_prompts(),
             generator: share(engine),
             template,
             is_native: options.dialect.is_none_or(|chosen| chosen == own),

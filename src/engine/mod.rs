@@ -237,6 +237,10 @@ impl Engine {
         })
     }
 
+    pub fn keeps_prompts(&self) -> bool {
+        self.cache.is_on()
+    }
+
     pub fn window(&self) -> Window {
         Window { context: self.context, trained: self.model.shape().context }
     }

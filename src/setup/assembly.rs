@@ -6,12 +6,12 @@ use crate::agent::{Agent, Kit, Limits, Opened, Session, Settings, Workbench, pre
 use crate::chat::{ChatModel, Endpoint, EndpointOptions, LocalModel};
 use crate::config::{MemoryMode, Positive, Scaffolding};
 use crate::engine::Engine;
-use crate::hub::{ModelName, Reporter};
+use crate::hub::{ModelName, Reporter, Silent};
 use crate::journal::Journal;
 use crate::policy::{Policy, SandboxSettings, Workspace};
 use crate::protocol::{Event, Sampling, Setting};
 use crate::tools::{Environment, Shelf, Toolbox};
-use crate::workflows;
+use crate::workflows::{self, Horizon, WarmUp};
 use anyhow::{Context, Result, ensure};
 use sconce_models::{Device, catalog};
 use std::path::{Path, PathBuf};
@@ -157,8 +157,23 @@ impl Loaded {
 
     /// Has the model read what its first tasks need, so that they find it in the cache on disk.
     pub fn warm_up(&self, stop: &AtomicBool) -> Result<()> {
+        self.read_ahead(Horizon::UsualTasks, stop)
+    }
+
+    /// Has the model read what the next task is sure to need, in silence, until that is done or `stop` is set.
+    pub fn prepare_next_task(&self, stop: &AtomicBool) {
+        // The task will meet any error again, and report it.
+        let _ = Self { reporter: Arc::new(Silent), ..self.clone() }.read_ahead(Horizon::NextTask, stop);
+    }
+
+    fn read_ahead(&self, horizon: Horizon, stop: &AtomicBool) -> Result<()> {
+        if !self.local.as_ref().is_some_and(|model| model.keeps_prompts) {
+            return Ok(());
+        }
+        let instructions = workflows::join_instructions(self.system.as_deref(), None, &self.kit);
+        let warm_up = WarmUp::new(horizon, &self.scaffolding, self.memory, instructions);
         let mut conversation = self.conversation(None)?.conversation;
-        let expected = conversation.room()?.preamble + workflows::brief_tokens(&self.scaffolding);
+        let expected = conversation.room()?.preamble + warm_up.brief_tokens();
         self.reporter.begin("Filling the prompt cache", expected as u64, false);
         // The tokens of the prompts before the current one, and with it.
         let (mut start, mut end) = (0, 0);
@@ -171,7 +186,7 @@ impl Loaded {
             }
             Ok(())
         };
-        let outcome = workflows::warm_up(&mut *conversation, &self.scaffolding, stop, &mut show);
+        let outcome = warm_up.run(&mut *conversation, stop, &mut show);
         self.reporter.end();
         outcome
     }

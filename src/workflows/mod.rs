@@ -26,7 +26,8 @@ mod tests;
 mod warm;
 mod write;
 
-pub use warm::{brief_tokens, warm_up};
+pub use request::join_instructions;
+pub use warm::{Horizon, WarmUp};
 
 use crate::agent::run::{Assignment, Run};
 use anyhow::Result;

@@ -1,10 +1,10 @@
 //! A task, or one step of it, with what earlier tasks and steps add to its meaning.
 
-use crate::agent::aside;
 use crate::agent::halt::HandBack;
 use crate::agent::mentions::Mentions;
 use crate::agent::prompt::paragraphs;
 use crate::agent::run::{Input, Run};
+use crate::agent::{Kit, aside};
 use crate::config::Aid;
 use crate::files;
 use crate::protocol::{Aside, Form, UserCommand};
@@ -97,9 +97,12 @@ impl Request {
 
 /// The user's system prompt, the project's instructions, and a sub-agent's role.
 pub fn standing_instructions(run: &Run) -> String {
-    let role = run.session.delegation.as_ref().map(|delegation| delegation.role.body.clone());
-    let system = run.session.settings.system.clone();
-    let texts = [system.unwrap_or_default(), role.unwrap_or_default(), run.bench.kit.guides.instructions.clone()];
+    let role = run.session.delegation.as_ref().map(|delegation| delegation.role.body.as_str());
+    join_instructions(run.session.settings.system.as_deref(), role, &run.bench.kit)
+}
+
+pub fn join_instructions(system: Option<&str>, role: Option<&str>, kit: &Kit) -> String {
+    let texts = [system.unwrap_or_default(), role.unwrap_or_default(), &kit.guides.instructions];
     paragraphs(texts.map(|text| text[..text.floor_char_boundary(INSTRUCTION_BYTES)].trim().to_owned()))
 }
 

@@ -12,6 +12,7 @@ use super::{interrupt, print};
 use crate::agent::Task;
 use crate::protocol::Outcome;
 use crate::setup::Setup;
+use crate::setup::assembly::Loaded;
 use crate::setup::session::{Models, Session};
 use anyhow::Result;
 use completion::Completion;
@@ -19,6 +20,7 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{Cmd, CompletionType, Config, Editor, KeyCode, KeyEvent, Modifiers};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const HISTORY_LINES: usize = 1000;
 
@@ -43,7 +45,7 @@ pub fn run(setup: &Setup, args: &AgentArgs) -> Result<Outcome> {
     let mut shell = Shell { args, session, reasoning: String::new() };
     loop {
         print::remark(print::DIM, "");
-        let line = match editor.readline("sconce> ") {
+        let line = match while_preparing(&shell.session.loaded, || editor.readline("sconce> ")) {
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => return Ok(Outcome::Answered),
             line => line?,
@@ -60,6 +62,17 @@ pub fn run(setup: &Setup, args: &AgentArgs) -> Result<Outcome> {
             }
         }
     }
+}
+
+/// Runs `wait`, and meanwhile has the model read what the next task will need.
+fn while_preparing<T>(loaded: &Loaded, wait: impl FnOnce() -> T) -> T {
+    let stop = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| loaded.prepare_next_task(&stop));
+        let outcome = wait();
+        stop.store(true, Ordering::Relaxed);
+        outcome
+    })
 }
 
 fn save_history(editor: &mut Editor<Completion, FileHistory>, file: &Path) -> Result<()> {

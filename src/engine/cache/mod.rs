@@ -48,6 +48,10 @@ impl PrefixCache {
         }
     }
 
+    pub fn is_on(&self) -> bool {
+        self.budget_bytes.is_some()
+    }
+
     /// A state for the longest known prefix of `prompt`, short of its last token, whose logits are needed.
     pub fn check_out(
         &mut self,

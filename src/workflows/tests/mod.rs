@@ -14,6 +14,7 @@ mod planning;
 mod questions;
 mod resuming;
 mod secrets;
+mod warming;
 
 use super::solve;
 use crate::agent::{Agent, Limits, LongTerm, Opened, Session, Settings, Task, Workbench, prompt, replay};
@@ -55,6 +56,8 @@ struct Script {
     messages: Vec<Message>,
     offers: Vec<Offer>,
     questions: Vec<String>,
+    /// The brief of each question, with the standing instructions that it was read with.
+    briefs: Vec<(String, String)>,
 }
 
 impl Conversation for Rc<RefCell<Script>> {
@@ -96,8 +99,9 @@ impl Conversation for Rc<RefCell<Script>> {
     fn ask(&mut self, _: &Brief, question: &Aside, _: &AtomicBool, _: Show) -> Result<(Vec<String>, Usage)> {
         let mut script = self.borrow_mut();
         script.questions.push(question.text.clone());
+        script.briefs.push((question.question.clone(), question.instructions.clone()));
         let own_words = match question.question.as_str() {
-            "task" => question.text.rsplit_once("Task: ").and_then(|(_, rest)| rest.split_once("\n\n")).unwrap().1,
+            "task" => question.text.rsplit("Task: ").next().unwrap().split_once("\n\n").unwrap_or_default().1,
             "details" => question.text.lines().last().unwrap(),
             _ => "",
         };
