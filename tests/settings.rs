@@ -120,7 +120,8 @@ fn a_broken_pattern_is_named_wherever_a_schema_comes_in() {
 fn generate_samples_again_when_a_value_fits_two_branches() {
     let place = Place::new();
     place.write("schema.json", json!({"oneOf": [{"enum": [1, 2, 3, 4, 5]}, {"enum": [4]}]}).to_string());
-    let generate = || place.run(&["generate", "Count on: 1, 2, 3,", "--schema", "schema.json", "--temperature", "0"]);
+    let flags = ["--schema", "schema.json", "--temperature", "0", "--seed", "1"];
+    let generate = || place.run(&[&["generate", "Count on: 1, 2, 3,"], &flags[..]].concat());
     let value = generate().json();
     assert!([1, 2, 3, 5].contains(&value.as_i64().unwrap()));
     place.write("schema.json", json!({"oneOf": [{"enum": [1, 2, 3, 4, 5]}, {"enum": [value]}]}).to_string());

@@ -261,7 +261,7 @@ fn apply(run: &mut Run, pending: &mut Pending, stage: &Stage) {
     }
 }
 
-/// Results are reported in the order of the calls.
+/// Runs the calls concurrently. Results are reported in the order of the calls.
 fn run_together(run: &mut Run, mut calls: Vec<Pending>) -> Result<()> {
     execute(&mut calls, run.stop);
     calls.into_iter().try_for_each(|pending| report(run, pending))

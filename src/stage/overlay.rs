@@ -1,4 +1,5 @@
 //! A layer over the workspace that catches what a command writes. Its cost follows what is written.
+//! It can't share a file that a running program is writing to, such as a database.
 
 use super::git_index::INDEX;
 use super::survey::is_cache;

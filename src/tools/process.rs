@@ -15,6 +15,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::{sleep, timeout};
 
+/// A command's processes and memory are measured this often, and not capped outright.
 const POLL: Duration = Duration::from_millis(50);
 /// How long output is awaited from a process that could not be killed.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);

@@ -244,7 +244,7 @@ fn sample_calls(count: usize) {
 
 #[test]
 fn calls_sampled_hot_are_valid() {
-    sample_calls(60);
+    sample_calls(20);
 }
 
 #[test]

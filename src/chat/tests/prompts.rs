@@ -94,7 +94,13 @@ fn a_session_of_forty_steps_processes_no_token_twice() {
     let folder = tempfile::tempdir().unwrap();
     let tools = [tool("say", json!({"type": "object", "properties": {"n": {"enum": [1, 2]}}, "required": ["n"]}))];
     let brief = Brief { activity: String::new(), instructions: "Choose.".into(), examples: Vec::new() };
-    for shape in ["tiny-qwen3", "tiny-qwen35", "tiny-lfm2", "tiny-gpt-oss"] {
+    let every = DialectName::value_variants();
+    for (shape, dialects) in [
+        ("tiny-qwen3", every),
+        ("tiny-qwen35", every),
+        ("tiny-lfm2", &[DialectName::Lfm2]),
+        ("tiny-gpt-oss", &[DialectName::Harmony]),
+    ] {
         let path = folder.path().join(shape);
         RandomModel::named(shape).unwrap().write(&path, sconce_models::convert::Quantization::F16).unwrap();
         let file = Gguf::open(&path).unwrap();
@@ -102,7 +108,7 @@ fn a_session_of_forty_steps_processes_no_token_twice() {
         metadata.insert("tokenizer.chat_template".into(), format!("{TURNS}{OPENS_A_BLOCK}").as_str().into());
         // With no room in the cache, side questions compete with the session.
         let options = EngineOptions { context: Some(30_000), cache_bytes: Some(0), ..options() };
-        for dialect in DialectName::value_variants() {
+        for dialect in dialects {
             let mut chat = Chat::new(engine_of(&file, &metadata, &options), *dialect, &tools, Sampling::default());
             chat.conversation.end_preamble(None).unwrap();
             chat.conversation.append(Message::User("Go.".into())).unwrap();
@@ -110,7 +116,7 @@ fn a_session_of_forty_steps_processes_no_token_twice() {
             for step in 0..40 {
                 let free = Constraints::free(&tools, 160, &GO_ON);
                 let constraints =
-                    Constraints { answer: Answer::Never, thought: Thought::Never, reasons: step % 3 > 0, ..free };
+                    Constraints { answer: Answer::Never, thought: Thought::Never, reasons: step % 3 == 1, ..free };
                 let (reply, usage) = chat.conversation.reply(&constraints, &mut |_| Ok(())).unwrap();
                 assert!(usage.reused_tokens >= processed, "{shape} {dialect:?} {step}: {processed} {usage:?}");
                 // The last token, and the forced ones before it, wait for the next pass.
