@@ -13,7 +13,7 @@ const LINE_CHARACTERS: usize = 220;
 const FOLLOWING_LINES: usize = 3;
 
 fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?mR){source}")).expect("the pattern is valid")
+    crate::patterns::pattern(&format!("(?mR){source}"))
 }
 
 /// One pattern for that sign in every language, and for `common`.

@@ -7,8 +7,8 @@ use crate::protocol::{Aside, Form, Message};
 use anyhow::Result;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// The briefs that every task of the workflows needs.
-const FOR_EVERY_TASK: [&str; 1] = ["task"];
+/// The brief that every task of the workflows needs.
+const FOR_EVERY_TASK: &str = "task";
 /// The others that are in everyday use.
 const FOR_USUAL_TASKS: [&str; 12] = [
     "command",
@@ -25,7 +25,7 @@ const FOR_USUAL_TASKS: [&str; 12] = [
     "follow_up",
 ];
 /// The same two kinds for memory, which asks its questions of any model.
-const FOR_EVERY_MESSAGE: [&str; 1] = ["purpose"];
+const FOR_EVERY_MESSAGE: &str = "purpose";
 const FOR_USUAL_MESSAGES: [&str; 2] = ["lasting", "voice"];
 /// Those of them that are read together with the user's standing instructions.
 const INSTRUCTED: [&str; 4] = ["task", "chat", "results", "write"];
@@ -48,14 +48,19 @@ pub struct WarmUp {
 impl WarmUp {
     pub fn new(horizon: Horizon, scaffolding: &Scaffolding, memory: MemoryMode, standing_instructions: String) -> Self {
         let (has_workflows, is_usual) = (scaffolding.has(Aid::Triage), horizon == Horizon::UsualTasks);
-        let groups: [(bool, &[&str]); 4] = [
-            (has_workflows, &FOR_EVERY_TASK),
-            (has_workflows && is_usual, &FOR_USUAL_TASKS),
-            (memory == MemoryMode::On, &FOR_EVERY_MESSAGE),
-            (memory == MemoryMode::On && is_usual, &FOR_USUAL_MESSAGES),
-        ];
-        let wanted = groups.into_iter().filter(|(is_wanted, _)| *is_wanted);
-        let briefs = wanted.flat_map(|(_, names)| names).copied().collect();
+        let mut briefs = Vec::new();
+        if has_workflows {
+            briefs.push(FOR_EVERY_TASK);
+            if is_usual {
+                briefs.extend(FOR_USUAL_TASKS);
+            }
+        }
+        if memory == MemoryMode::On {
+            briefs.push(FOR_EVERY_MESSAGE);
+            if is_usual {
+                briefs.extend(FOR_USUAL_MESSAGES);
+            }
+        }
         Self { briefs, has_preamble: is_usual || !has_workflows, standing_instructions }
     }
 

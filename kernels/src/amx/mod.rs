@@ -89,7 +89,7 @@ impl Isa {
         {
             let hardware = Hardware::detect()?;
             // Batches too small for a tile go to the kernels without VNNI, which sum a block in integers as tiles do.
-            let isa = Self(Kind::Avx512(hardware.plain_vectors()), Some(Unit::Hardware(hardware)));
+            let isa = Self { vectors: Kind::Avx512(hardware.plain_vectors()), amx: Some(Unit::Hardware(hardware)) };
             if !isa.agrees_with(Self::best()) {
                 return Err("AMX gave a wrong product in its trial");
             }
@@ -101,6 +101,6 @@ impl Isa {
 
     /// The AMX kernels on a slow model of the instructions, for tests on any CPU.
     pub fn modelled_amx() -> Self {
-        Self(Kind::Portable(Portable), Some(Unit::Model))
+        Self { vectors: Kind::Portable(Portable), amx: Some(Unit::Model) }
     }
 }

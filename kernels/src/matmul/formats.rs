@@ -135,10 +135,16 @@ pub(crate) fn groups<F: Format>() -> impl Iterator<Item = usize> {
     0..if F::GROUPS == 1 { 1 } else { std::hint::black_box(F::GROUPS).min(F::GROUPS) }
 }
 
-/// One group's scale as a tile multiplies by it, from the four that `Format::group_scales` gave.
+/// One group's scale as whole lanes, from the four that `Format::group_scales` gave.
+#[inline(always)]
+pub(crate) fn whole_scale<S: Simd>(s: S, quad: S::Ints, group: usize) -> S::Ints {
+    s.shr_signed(s.shl(quad, 24 - group % 4 * 8), 24)
+}
+
+/// The same in the form that a vector tile multiplies by.
 #[inline(always)]
 pub(crate) fn group_scale<S: Simd, F: Format>(s: S, quad: S::Ints, group: usize) -> S::Ints {
-    let scale = s.shr_signed(s.shl(quad, 24 - group % 4 * 8), 24);
+    let scale = whole_scale(s, quad, group);
     if S::SCALES_AS_FLOATS { s.to_bits(s.to_float(scale)) } else { sum_scale::<S, F>(s, scale) }
 }
 

@@ -138,7 +138,7 @@ impl<'a, const N: usize> Plan<'a, N> {
         });
         let are_floats = matrices.iter().any(|matrix| token_words(matrix.dtype(), columns) == 0);
         let chunks = if are_floats { input.len().div_ceil(CHUNK_FLOATS) } else { tokens.div_ceil(CHUNK_TOKENS) }.max(1);
-        let step = if isa.amx_unit().is_some() { amx::SIDE } else { CHUNK_STEP };
+        let step = if isa.amx.is_some() { amx::SIDE } else { CHUNK_STEP };
         let chunk_tokens = tokens.div_ceil(chunks).max(1).next_multiple_of(step);
         Self { isa, matrices, input, quantized, tokens, chunk_tokens }
     }
@@ -207,7 +207,7 @@ fn quantize_once_each<'a, const N: usize>(
 
 /// The tokens whose records are kept together.
 fn tile_tokens(isa: Isa, dtype: DType) -> usize {
-    if isa.amx_unit().is_some() { amx::SIDE } else { vector_tile_tokens(isa, dtype) }
+    if isa.amx.is_some() { amx::SIDE } else { vector_tile_tokens(isa, dtype) }
 }
 
 fn vector_tile_tokens(isa: Isa, dtype: DType) -> usize {
@@ -229,7 +229,7 @@ fn quantize_tile(isa: Isa, dtype: DType, rows: &[f32], columns: usize, out: &mut
 /// AMX takes the tokens that fill its tiles, and the vector tiles take the rest.
 fn multiply_quantized<F: Format>(isa: Isa, panel: &[u8], mut records: &[u32], spare: &mut [f32], mut out: &mut [f32]) {
     let tokens = out.len() / PANEL_ROWS;
-    if let Some(unit) = isa.amx_unit()
+    if let Some(unit) = isa.amx
         && tokens >= amx::SIDE
     {
         let tiled = tokens - tokens % amx::SIDE;

@@ -6,7 +6,7 @@
 //!
 //! The sums are the integers that `tile` finds, and they are scaled in the same steps, so the results have the same bits.
 
-use super::formats::{Fields, Format, groups, min_pair};
+use super::formats::{Fields, Format, groups, min_pair, whole_scale};
 use super::inputs::Record;
 use super::matrix::PANEL_ROWS;
 use crate::amx::{Config, Model, Registers, SIDE, Sums, Unit};
@@ -87,7 +87,7 @@ fn write_planes<S: Simd, F: Format>(s: S, block: &[u8], planes: &mut [f32]) {
     for part in 0..PANEL_ROWS / S::LANES {
         let rows = Fields { s, block, first_row: part * S::LANES };
         for group in groups::<F>() {
-            let scale = s.shr_signed(s.shl(F::group_scales(rows, group / 4), 24 - group % 4 * 8), 24);
+            let scale = whole_scale(s, F::group_scales(rows, group / 4), group);
             for step in 0..F::GROUP / 4 {
                 let codes = F::codes(rows, F::index(group, 4 * step));
                 let at = (group * F::GROUP / 4 + step) * PANEL_ROWS + rows.first_row;

@@ -34,15 +34,17 @@ pub(crate) const fn full_tokens<S: Simd, F: Format>() -> usize {
     if S::REGISTERS == 16 && S::SUMS_IN_HALVES && F::GROUPS == 1 && !F::WIDE { 4 } else { S::TILE_TOKENS }
 }
 
-/// Adds the products to each token's 32 values in `out`. Unpacked blocks need a full tile of tokens, unless
-/// the type has a codebook.
+/// Whether a tile of so many tokens is compiled. Unpacked blocks need a full one, unless the type has a codebook.
+const fn has_tile<S: Simd, F: Format>(tokens: usize, is_unpacked: bool) -> bool {
+    if is_unpacked && !F::HAS_CODEBOOK { tokens == full_tokens::<S, F>() } else { tokens <= full_tokens::<S, F>() }
+}
+
+/// Adds the products to each token's 32 values in `out`, for a number of tokens that `has_tile` allows.
 #[inline(always)]
 pub(crate) fn run<S: Simd, F: Format, const UNPACKED: bool>(s: S, work: &Work, out: &mut [f32]) {
     macro_rules! by_tokens {
         ($($tokens:literal)*) => {$(
-            if const { $tokens == full_tokens::<S, F>() || $tokens < full_tokens::<S, F>() && (!UNPACKED || F::HAS_CODEBOOK) }
-                && out.len() == $tokens * PANEL_ROWS
-            {
+            if const { has_tile::<S, F>($tokens, UNPACKED) } && out.len() == $tokens * PANEL_ROWS {
                 s.enter(#[inline(always)] || tile::<S, F, $tokens, UNPACKED>(s, work, out));
             }
         )*};

@@ -196,7 +196,7 @@ macro_rules! dispatch {
             "x86_64" Avx512Vnni "x86_64" Avx512 "x86_64" AvxVnni "x86_64" Avx2 "aarch64" NeonI8mm "aarch64" Neon)
     };
     (@ $isa:expr, $s:ident => $body:expr; $($architecture:literal $kind:ident)*) => {
-        match $isa.0 {
+        match $isa.vectors {
             $(
                 #[cfg(target_arch = $architecture)]
                 $crate::simd::Kind::$kind($s) => $s.enter(#[inline(always)] || $body),
@@ -209,7 +209,11 @@ pub(crate) use dispatch;
 
 /// An instruction set that this CPU supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Isa(pub(crate) Kind, pub(crate) Option<Unit>);
+pub struct Isa {
+    pub(crate) vectors: Kind,
+    /// What multiplies whole tiles of tokens, if the vectors don't.
+    pub(crate) amx: Option<Unit>,
+}
 
 impl Isa {
     /// The vector instruction sets, fastest first. The portable one is always there.
@@ -229,22 +233,18 @@ impl Isa {
             neon::Neon::detect().map(Kind::Neon),
             Some(Kind::Portable(Portable)),
         ];
-        detected.into_iter().flatten().map(|kind| Self(kind, None)).collect()
+        detected.into_iter().flatten().map(|vectors| Self { vectors, amx: None }).collect()
     }
 
     pub fn best() -> Self {
         Self::available()[0]
     }
 
-    pub(crate) fn amx_unit(self) -> Option<Unit> {
-        self.1
-    }
-
     pub fn name(self) -> &'static str {
-        if let Some(unit) = self.amx_unit() {
+        if let Some(unit) = self.amx {
             return if unit == Unit::Model { "modelled-amx" } else { "amx" };
         }
-        match self.0 {
+        match self.vectors {
             #[cfg(target_arch = "x86_64")]
             Kind::Avx512Vnni(_) => "avx512-vnni",
             #[cfg(target_arch = "x86_64")]
