@@ -32,6 +32,12 @@ impl Writers {
         let file = path.symlink_metadata().ok().filter(|file| file.is_file())?;
         self.0.get(&(file.dev(), file.ino())).map(String::as_str)
     }
+
+    /// Whether a program holds the file even now. A file made since the list was taken can have the inode of one that
+    /// was held and then deleted, so a match is confirmed with a new list.
+    pub fn still_hold(&self, path: &Path) -> bool {
+        self.of(path).is_some() && Self::now().of(path).is_some()
+    }
 }
 
 pub fn program_name(process: i32) -> String {
@@ -46,4 +52,18 @@ fn lock(line: &str) -> Option<((u64, u64), String)> {
     let device = nix::sys::stat::makedev(u64::from_str_radix(major, 16).ok()?, u64::from_str_radix(minor, 16).ok()?);
     let process = process.parse().ok().filter(|id| *id != std::process::id() as i32)?;
     Some(((device, inode.parse().ok()?), program_name(process)))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_only_has_the_inode_of_a_held_one_is_free() {
+        let held = tempfile::NamedTempFile::new().unwrap();
+        let (free, mut writers) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("Cargo.toml"), Writers::now());
+        let status = free.metadata().unwrap();
+        writers.0.insert((status.dev(), status.ino()), "gone".into());
+        assert!(writers.still_hold(held.path()) && !writers.still_hold(&free));
+    }
 }

@@ -77,5 +77,5 @@ impl Turn {
 
 /// Whether taking the step back would cut no running program off from the file.
 pub fn is_free(step: &Step, path: &Path, writers: &Writers) -> bool {
-    step.grows_to.is_some() || step.from.is_some() || writers.of(path).is_none()
+    step.grows_to.is_some() || step.from.is_some() || !writers.still_hold(path)
 }
